@@ -1,0 +1,47 @@
+"""TFRecord files for PySpark and Arrow. The names in `__all__` are the whole public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sparktfr.errors import TFRecordError, TFRecordWarning
+
+if TYPE_CHECKING:
+    from sparktfr import tfdata
+    from sparktfr.dataset.batches import read_batches, write_batches
+    from sparktfr.etl.convert import convert
+    from sparktfr.spark.api import read, register, write
+
+__version__ = "0.1.0"
+__all__ = [
+    "TFRecordError",
+    "TFRecordWarning",
+    "convert",
+    "read",
+    "read_batches",
+    "register",
+    "tfdata",
+    "write",
+    "write_batches",
+]
+
+# Loaded on first use, so that `import sparktfr` brings in neither PySpark nor TensorFlow.
+_HOMES = {
+    "convert": "sparktfr.etl.convert",
+    "read": "sparktfr.spark.api",
+    "read_batches": "sparktfr.dataset.batches",
+    "register": "sparktfr.spark.api",
+    "write": "sparktfr.spark.api",
+    "write_batches": "sparktfr.dataset.batches",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "tfdata":
+        return import_module("sparktfr.tfdata")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'sparktfr' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, "__version__"})

@@ -1,0 +1,55 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: initializedcheck=False, auto_pickle=False
+"""The compiled engine: one pass between wire bytes and Arrow buffers. See `wire.Engine`."""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+from cpython.memoryview cimport PyMemoryView_FromMemory
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX, INT64_MAX, INT64_MIN
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free, realloc
+from libc.string cimport memcmp, memcpy, memset
+
+import sys
+
+import numpy as np
+import pyarrow as pa
+from crc32c import crc32c
+
+from sparktfr.codec import arrays, wire
+from sparktfr.codec.stats import FeatureStats
+
+if sys.byteorder != "little":
+    raise ImportError("the kernel runs on little-endian processors only")
+
+NAME = "kernel"
+
+ctypedef const uint8_t* Cursor
+
+cdef extern from "intrinsics.h":
+    bint has_crc_instruction()
+    uint32_t instruction_crc(Cursor data, size_t size)
+    int trailing_zeros(uint64_t word)
+
+cdef enum:
+    BYTES = 1
+    FLOAT = 2
+    INT64 = 4
+
+# Protobuf tags: a field's number and wire type.
+cdef enum:
+    FIELD_1_VARINT = 0x08
+    FIELD_1 = 0x0A
+    FIELD_1_FIXED32 = 0x0D
+    FIELD_2 = 0x12
+    FIELD_3 = 0x1A
+
+include "vector.pxi"
+include "framing.pxi"
+include "fields.pxi"
+include "lists.pxi"
+include "tally.pxi"
+include "parser.pxi"
+include "encoder.pxi"

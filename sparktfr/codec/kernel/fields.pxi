@@ -1,0 +1,103 @@
+# Protobuf's wire format. Every read is checked against `end`. The limits are the library's.
+
+cdef enum:
+    MAX_DEPTH = 100  # of messages and groups
+
+cdef extern from *:
+    const uint64_t CONTINUATION_BITS "0x8080808080808080ULL"
+
+cdef enum WireType:
+    VARINT = 0
+    FIXED64 = 1
+    DELIMITED = 2
+    GROUP_START = 3
+    GROUP_END = 4
+    FIXED32 = 5
+
+
+cdef struct Field:
+    uint32_t tag
+    Cursor start  # of its value
+    Cursor end
+
+
+cdef inline Cursor read_varint(Cursor at, Cursor end, uint64_t* value, int max_bytes) noexcept:
+    """Where the varint ends, or NULL if it is malformed."""
+    cdef uint64_t result = 0
+    cdef int index
+    for index in range(min(max_bytes, end - at)):
+        result |= <uint64_t>(at[index] & 0x7F) << (7 * index)
+        if at[index] < 0x80:
+            value[0] = result
+            return at + index + 1
+    return NULL
+
+
+cdef inline uint64_t join_groups(uint64_t word) noexcept:
+    """The value of a varint of up to eight bytes, with no branch on its length."""
+    word = (word & 0x007F007F007F007FULL) | (word & 0x7F007F007F007F00ULL) >> 1
+    word = (word & 0x00003FFF00003FFFULL) | (word & 0x3FFF00003FFF0000ULL) >> 2
+    return (word & 0x000000000FFFFFFFULL) | (word & 0x0FFFFFFF00000000ULL) >> 4
+
+
+cdef inline bint read_field(Cursor at, Cursor end, Field* field, int depth) noexcept:
+    """Delimit the field at `at`, in a message `depth` levels down. False if it is malformed."""
+    cdef Field unusual
+    if end - at >= 2 and (at[0] & 0x87) == DELIMITED and at[0] > 7 and at[1] < 0x80:
+        field.tag = at[0]
+        field.start = at + 2
+        field.end = at + 2 + at[1]
+        return at[1] <= end - at - 2
+    # Through a copy, so that the caller's field can stay in registers.
+    if not read_any_field(at, end, &unusual, depth) or (unusual.tag & 7) == GROUP_END:
+        return False
+    field.tag, field.start, field.end = unusual.tag, unusual.start, unusual.end
+    return True
+
+
+cdef bint read_any_field(Cursor at, Cursor end, Field* field, int depth) noexcept:
+    cdef uint64_t tag, value, size = 0
+    at = read_varint(at, end, &tag, 5)
+    if at == NULL or tag < 8 or tag > 0xFFFFFFFFU:
+        return False
+    field.tag = <uint32_t>tag
+    field.start = at
+    cdef int wire_type = tag & 7
+    if wire_type == DELIMITED:
+        at = field.start = read_varint(at, end, &size, 5)
+    elif wire_type == VARINT:
+        at = read_varint(at, end, &value, 10)
+    elif wire_type == FIXED32:
+        size = 4
+    elif wire_type == FIXED64:
+        size = 8
+    elif wire_type == GROUP_START:
+        at = skip_group(at, end, field.tag + 1, depth + 1)
+    elif wire_type != GROUP_END:
+        return False
+    if at == NULL or size > <uint64_t>(end - at):
+        return False
+    field.end = at + size
+    return True
+
+
+cdef Cursor skip_group(Cursor at, Cursor end, uint32_t closing_tag, int depth) noexcept:
+    cdef Field field
+    while depth <= MAX_DEPTH and read_any_field(at, end, &field, depth):
+        at = field.end
+        if (field.tag & 7) == GROUP_END:
+            return at if field.tag == closing_tag else NULL
+    return NULL
+
+
+cdef bint is_utf8(Cursor text, size_t size) except -1:
+    cdef uint8_t seen = 0
+    cdef size_t index
+    for index in range(size):
+        seen |= text[index]
+    if seen >= 0x80:
+        try:
+            PyUnicode_DecodeUTF8(<char*>text, size, NULL)
+        except UnicodeDecodeError:
+            return False
+    return True

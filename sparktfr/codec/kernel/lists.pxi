@@ -1,0 +1,280 @@
+# Reads Feature messages into columns. Functions return False for malformed input.
+
+cdef struct Lists:  # becomes a `wire.Parsed`
+    Vector kinds
+    Vector offsets
+    Vector ints
+    Vector floats
+    Vector text
+    Vector text_offsets
+    Vector present
+    Vector steps
+    int32_t count  # of values
+    int32_t rows
+    int32_t singles  # leading rows of one number each, whose kinds and offsets are not written yet
+    uint8_t seen_kinds
+
+
+cdef struct OpenList:  # a Feature may come in pieces, and a new kind discards the old one
+    uint8_t kind
+    size_t count
+    size_t text_size
+
+
+cdef inline int clear_lists(Lists* lists, bint is_list) except -1:
+    lists.kinds.size = lists.offsets.size = lists.ints.size = lists.floats.size = 0
+    lists.text.size = lists.text_offsets.size = lists.present.size = lists.steps.size = 0
+    lists.count = lists.rows = lists.singles = lists.seen_kinds = 0
+    append_offset(&lists.offsets, 0)
+    append_offset(&lists.text_offsets, 0)
+    if is_list:
+        append_offset(&lists.steps, 0)
+    return 0
+
+
+cdef void free_lists(Lists* lists) noexcept:
+    free(lists.kinds.data)
+    free(lists.offsets.data)
+    free(lists.ints.data)
+    free(lists.floats.data)
+    free(lists.text.data)
+    free(lists.text_offsets.data)
+    free(lists.present.data)
+    free(lists.steps.data)
+
+
+cdef object release_lists(Lists* lists, bint is_list):
+    values = {}
+    if lists.seen_kinds & INT64:
+        values[INT64] = release_numbers(&lists.ints, ARROW_INT64, 8)
+    if lists.seen_kinds & FLOAT:
+        values[FLOAT] = release_numbers(&lists.floats, ARROW_FLOAT, 4)
+    if lists.seen_kinds & BYTES:
+        text_offsets = release_array(&lists.text_offsets, np.int32)
+        values[BYTES] = arrays.binary(text_offsets, release(&lists.text))
+    if lists.singles:
+        return wire.Parsed.of_singles(lists.seen_kinds, values[lists.seen_kinds])
+    return wire.Parsed(
+        release_array(&lists.kinds, np.uint8),
+        release_array(&lists.offsets, np.int32),
+        values,
+        release_array(&lists.present, np.bool_) if is_list else None,
+        release_array(&lists.steps, np.int32) if is_list else None,
+    )
+
+
+cdef object ARROW_INT64 = pa.int64(), ARROW_FLOAT = pa.float32()
+
+
+cdef object release_numbers(Vector* vector, object type, size_t width):
+    count = vector.size // width
+    return pa.Array.from_buffers(type, count, [None, pa.py_buffer(release(vector))])
+
+
+cdef inline int close_list(Lists* lists, uint8_t kind, size_t count) except -1:
+    lists.count += count
+    lists.seen_kinds |= kind
+    append_byte(&lists.kinds, kind)
+    return append_offset(&lists.offsets, lists.count)
+
+
+cdef inline int close_steps(Lists* lists, bint present) except -1:
+    append_byte(&lists.present, present)
+    return append_offset(&lists.steps, lists.kinds.size)
+
+
+cdef inline int pad_rows(Lists* lists, bint is_list, int32_t rows) except -1:
+    """Mark the feature absent up to `rows`. Done lazily, so a record costs only what it holds."""
+    while lists.singles:
+        close_list(lists, lists.seen_kinds, 1)
+        lists.singles -= 1
+    while lists.rows < rows:
+        if is_list:
+            close_steps(lists, False)
+        else:
+            close_list(lists, 0, 0)
+        lists.rows += 1
+    return 0
+
+
+cdef inline bint read_single(Lists* lists, int32_t row, Cursor at, Cursor end) except -1:
+    """A shortcut for a column of one number per row. False, with nothing done, if it is not that."""
+    cdef int64_t size = end - at - 6
+    cdef uint64_t word
+    if lists.singles != row or lists.rows != row or not 1 <= size <= 8:
+        return False
+    if (at[0] ^ FIELD_2) | (at[1] ^ (size + 4)) | (at[3] ^ (size + 2)) | (at[4] ^ FIELD_1) | (at[5] ^ size):
+        return False
+    if at[2] == FIELD_2 and size == 4 and lists.seen_kinds != INT64:
+        append(&lists.floats, end - 4, 4)
+        lists.seen_kinds = FLOAT
+    elif at[2] == FIELD_3 and lists.seen_kinds != FLOAT:
+        memcpy(&word, end - 8, 8)  # at most one byte before `at`: its entry's header is there
+        word >>= 64 - 8 * size
+        if word & CONTINUATION_BITS != (CONTINUATION_BITS >> 8) >> (64 - 8 * size):
+            return False
+        word = join_groups(word)
+        append(&lists.ints, &word, 8)
+        lists.seen_kinds = INT64
+    else:
+        return False
+    lists.singles = lists.rows = row + 1
+    return True
+
+
+cdef inline bint read_packed(Lists* lists, Cursor at, Cursor end) except -1:
+    """A shortcut for a Feature of one run of numbers. False, with nothing done, if it is not that."""
+    cdef Field kind, run
+    cdef size_t before = lists.ints.size
+    if not (read_field(at, end, &kind, 0) and kind.end == end and kind.tag in (FIELD_2, FIELD_3)):
+        return False
+    if not (read_field(kind.start, end, &run, 0) and run.end == end and run.tag == FIELD_1):
+        return False
+    if kind.tag == FIELD_2 and (end - run.start) % 4 == 0:
+        append(&lists.floats, run.start, end - run.start)
+        close_list(lists, FLOAT, (end - run.start) // 4)
+    elif kind.tag == FIELD_3 and read_ints(&lists.ints, run.start, end):
+        close_list(lists, INT64, (lists.ints.size - before) // 8)
+    else:
+        return False
+    return True
+
+
+cdef bint read_row(Lists* lists, bint is_list, Cursor at, Cursor end) except -1:
+    """Add one row from the value fields of a map entry."""
+    cdef OpenList current
+    cdef Field field
+    cdef Cursor start = at
+    current.kind = current.count = current.text_size = 0
+    lists.rows += 1
+    while at < end:
+        if not read_field(at, end, &field, 2):
+            return False
+        if field.tag != FIELD_2:
+            pass
+        elif is_list:
+            if not read_steps(lists, field.start, field.end):
+                return False
+        elif at == start and field.end == end and read_packed(lists, field.start, end):
+            return True
+        elif not read_feature(lists, &current, field.start, field.end, 3):
+            return False
+        at = field.end
+    if is_list:
+        close_steps(lists, True)
+    else:
+        close_list(lists, current.kind, current.count)
+    return True
+
+
+cdef bint read_steps(Lists* lists, Cursor at, Cursor end) except -1:
+    cdef OpenList current
+    cdef Field field
+    while at < end:
+        if not read_field(at, end, &field, 3):
+            return False
+        at = field.end
+        if field.tag == FIELD_1 and not read_packed(lists, field.start, field.end):
+            current.kind = current.count = current.text_size = 0
+            if not read_feature(lists, &current, field.start, field.end, 4):
+                return False
+            close_list(lists, current.kind, current.count)
+    return True
+
+
+cdef bint read_feature(
+    Lists* lists, OpenList* current, Cursor at, Cursor end, int depth
+) except -1:
+    cdef Field field
+    cdef uint8_t kind
+    while at < end:
+        if not read_field(at, end, &field, depth):
+            return False
+        at = field.end
+        if field.tag == FIELD_3:
+            kind = INT64
+        elif field.tag == FIELD_2:
+            kind = FLOAT
+        elif field.tag == FIELD_1:
+            kind = BYTES
+        else:
+            continue
+        if kind != current.kind:
+            if current.count:
+                discard(lists, current)
+            current.kind, current.count, current.text_size = kind, 0, lists.text.size
+        if not read_values(lists, current, field.start, field.end, depth + 1):
+            return False
+    return True
+
+
+cdef void discard(Lists* lists, OpenList* current) noexcept:
+    if current.kind == INT64:
+        lists.ints.size -= 8 * current.count
+    elif current.kind == FLOAT:
+        lists.floats.size -= 4 * current.count
+    else:
+        lists.text_offsets.size -= 4 * current.count
+        lists.text.size = current.text_size
+
+
+cdef inline bint read_values(
+    Lists* lists, OpenList* current, Cursor at, Cursor end, int depth
+) except -1:
+    cdef Field field
+    cdef size_t size, before
+    while at < end:
+        if not read_field(at, end, &field, depth):
+            return False
+        at = field.end
+        size = field.end - field.start
+        if current.kind == INT64:
+            if field.tag == FIELD_1 or field.tag == FIELD_1_VARINT:
+                before = lists.ints.size
+                if not read_ints(&lists.ints, field.start, field.end):
+                    return False
+                current.count += (lists.ints.size - before) // 8
+        elif current.kind == FLOAT:
+            if field.tag == FIELD_1 or field.tag == FIELD_1_FIXED32:
+                if size % 4:
+                    return False
+                append(&lists.floats, field.start, size)
+                current.count += size // 4
+        elif field.tag == FIELD_1:
+            append(&lists.text, field.start, size)
+            append_offset(&lists.text_offsets, lists.text.size)
+            current.count += 1
+    return True
+
+
+cdef inline bint read_ints(Vector* ints, Cursor at, Cursor end) except -1:
+    cdef uint64_t word, stops
+    cdef int index, begin, stop
+    reserve(ints, 8 * (end - at))
+    cdef uint64_t* out = <uint64_t*>(ints.data + ints.size)
+    while at < end:
+        stops = 0
+        if end - at >= 8:
+            memcpy(&word, at, 8)
+            stops = ~word & CONTINUATION_BITS
+        if stops == CONTINUATION_BITS:  # eight one-byte values, as in masks and padding
+            for index in range(8):
+                out[index] = (word >> (8 * index)) & 0xFF
+            at += 8
+            out += 8
+        elif stops:  # every value that ends within these eight bytes
+            begin = 0
+            while stops:
+                stop = trailing_zeros(stops)
+                out[0] = join_groups((word & (stops ^ (stops - 1))) >> begin)
+                out += 1
+                begin = stop + 1
+                stops &= stops - 1
+            at += begin >> 3
+        else:
+            at = read_varint(at, end, out, 10)
+            if at == NULL:
+                return False
+            out += 1
+    ints.size = <uint8_t*>out - ints.data
+    return True

@@ -1,0 +1,277 @@
+# Walks records, finds each feature's slot by name, and parses or surveys the wanted ones.
+
+cdef enum:
+    MAX_UNWANTED_NAMES = 100000  # past this they are no longer remembered, to bound memory
+    SKIP = -1
+    BAD_NAME = -2
+
+
+cdef struct Output:
+    Lists lists
+    Tally tally
+    int64_t record  # the last one that held the feature
+    int64_t batch
+    Cursor start  # of its value in that record
+    Cursor end
+
+
+cdef struct Slot:
+    Cursor name
+    int32_t name_size
+    int32_t follower  # the slot that came next last time
+    bint is_list
+    Output* output  # NULL if unwanted
+
+
+cdef inline bint is_named(Slot* slot, Cursor name, int32_t size, bint is_list) noexcept:
+    if slot.name_size != size or slot.is_list != is_list:
+        return False
+    if size >= 4:
+        return memcmp(slot.name, name, size) == 0
+    return size == 0 or (
+        slot.name[0] == name[0]
+        and slot.name[size // 2] == name[size // 2]
+        and slot.name[size - 1] == name[size - 1]
+    )
+
+
+cdef inline uint64_t hash_name(Cursor name, int32_t size) noexcept:
+    cdef uint64_t state = HASH_SEED + size, word
+    cdef int32_t at = 0
+    while at < size:
+        word = 0
+        if size - at >= 8:
+            memcpy(&word, name + at, 8)
+            at += 8
+        else:
+            while at < size:
+                word = word << 8 | name[at]
+                at += 1
+        state = (state ^ word) * 0x9E3779B97F4A7C15ULL
+        state ^= state >> 32
+    return (state * 0x9E3779B97F4A7C15ULL) >> 32
+
+
+# Differs between processes, so that no file can be built to collide.
+cdef uint64_t HASH_SEED = hash("sparktfr") & 0xFFFFFFFFFFFF
+
+
+@cython.final
+cdef class Parser:
+    cdef object wants
+    cdef list keys  # per slot
+    cdef list names  # owns the slots' bytes
+    cdef Vector slots
+    cdef int32_t* table  # open addressing; 0, the slot that precedes every record, means free
+    cdef size_t table_size
+    cdef Vector in_record  # slots
+    cdef Vector in_batch  # slots
+    cdef Lists scratch
+    cdef int64_t record, batch
+
+    def __init__(self, wants):
+        self.wants, self.keys, self.names = wants, [None], []
+        cdef Slot start = Slot(NULL, -1, 0, False, NULL)
+        append(&self.slots, &start, sizeof(Slot))
+        self.rebuild_table(256)
+
+    def __dealloc__(self):
+        cdef size_t index
+        for index in range(self.slots.size // sizeof(Slot)):
+            if self.slot(index).output != NULL:
+                free_lists(&self.slot(index).output.lists)
+                free(self.slot(index).output)
+        free_lists(&self.scratch)
+        free(self.slots.data)
+        free(self.table)
+        free(self.in_record.data)
+        free(self.in_batch.data)
+
+    def parse(self, payloads):
+        cdef Slot* slot
+        cdef int32_t rows = payloads.rows
+        found = {}
+        for index in self.walk(payloads, False):
+            slot = self.slot(index)
+            if slot.output.lists.singles < rows:
+                pad_rows(&slot.output.lists, slot.is_list, rows)
+            found[self.keys[index]] = release_lists(&slot.output.lists, slot.is_list)
+        return found
+
+    def survey(self, payloads):
+        found = {}
+        for index in self.walk(payloads, True):
+            found[self.keys[index]] = stats_of(&self.slot(index).output.tally)
+        return found
+
+    cdef inline Slot* slot(self, int32_t index) noexcept:
+        return <Slot*>self.slots.data + index
+
+    cdef list walk(self, payloads, bint surveying):
+        """Fill the outputs, and return the slots that occurred."""
+        cdef const uint8_t[::1] data = payloads.data
+        cdef const int64_t[::1] starts = payloads.starts, ends = payloads.ends
+        cdef int64_t row, total = 0
+        if starts.shape[0] != ends.shape[0]:
+            raise ValueError("every record needs a start and an end")
+        self.batch += 1
+        self.in_batch.size = 0
+        bad = []
+        for row in range(starts.shape[0]):
+            total += ends[row] - starts[row] + 1
+            if not 0 <= starts[row] <= ends[row] <= data.shape[0] or total > INT32_MAX:
+                raise ValueError("records lie outside their buffer, or exceed 2 GiB")
+            if not (
+                self.find_features(&data[starts[row]], &data[ends[row]])
+                and self.read_features(row, surveying)
+            ):
+                bad.append(row)
+        if bad:
+            raise wire.not_examples(bad)
+        return release_array(&self.in_batch, np.int32).tolist()
+
+    cdef bint find_features(self, Cursor at, Cursor end) except -1:
+        """Note where each wanted feature's last entry is."""
+        cdef Field part, entry
+        cdef Cursor inner
+        cdef int32_t previous = 0
+        cdef bint is_empty = at == end, has_part = False, has_entry = False, has_unknown = False
+        cdef bint is_entry
+        self.record += 1
+        self.in_record.size = 0
+        while at < end:
+            if not read_field(at, end, &part, 0):
+                return False
+            at = part.end
+            if part.tag != FIELD_1 and part.tag != FIELD_2:
+                continue
+            has_part = True
+            inner = part.start
+            while inner < part.end:
+                if not read_field(inner, part.end, &entry, 1):
+                    return False
+                inner = entry.end
+                is_entry = entry.tag == FIELD_1
+                if is_entry and not self.note_entry(
+                    entry.start, entry.end, part.tag == FIELD_2, &previous, &is_entry
+                ):
+                    return False
+                has_entry |= is_entry
+                has_unknown |= not is_entry
+        # A record of nothing but unknown fields is some other protobuf.
+        return has_entry or is_empty or (has_part and not has_unknown)
+
+    cdef inline bint note_entry(
+        self, Cursor start, Cursor end, bint is_list, int32_t* previous, bint* is_entry
+    ) except -1:
+        cdef Field field
+        cdef Cursor at = start, name = start, value = end
+        cdef int32_t size = 0, index
+        while at < end:
+            if not read_field(at, end, &field, 2):
+                return False
+            if field.tag == FIELD_1:
+                if size and not is_utf8(name, size):
+                    return False
+                name, size = field.start, field.end - field.start
+            elif field.tag != FIELD_2:
+                is_entry[0] = False  # to the library, the whole entry is then an unknown field
+            elif value == end:
+                value = at
+            at = field.end
+        if not is_entry[0]:
+            return is_utf8(name, size) and self.read_scratch(is_list, value, end)
+
+        index = self.slot(previous[0]).follower
+        if not is_named(self.slot(index), name, size, is_list):
+            index = self.look_up(name, size, is_list)
+            if index < 0:
+                return index == SKIP
+            self.slot(previous[0]).follower = index
+        previous[0] = index
+
+        cdef Output* output = self.slot(index).output
+        if output == NULL:
+            return True
+        if output.record != self.record:
+            output.record = self.record
+            append_offset(&self.in_record, index)
+        elif not self.read_scratch(is_list, output.start, output.end):  # replaced, yet checked
+            return False
+        output.start, output.end = value, end
+        return True
+
+    cdef bint read_scratch(self, bint is_list, Cursor start, Cursor end) except -1:
+        clear_lists(&self.scratch, is_list)
+        return read_row(&self.scratch, is_list, start, end)
+
+    cdef bint read_features(self, int32_t row, bint surveying) except -1:
+        cdef size_t position
+        cdef int32_t index
+        cdef Output* output
+        cdef bint is_list
+        for position in range(self.in_record.size // 4):
+            index = (<int32_t*>self.in_record.data)[position]
+            output, is_list = self.slot(index).output, self.slot(index).is_list
+            if output.batch != self.batch:
+                output.batch = self.batch
+                clear_tally(&output.tally)
+                clear_lists(&output.lists, is_list)
+                append_offset(&self.in_batch, index)
+            if surveying:
+                if not self.read_scratch(is_list, output.start, output.end):
+                    return False
+                tally_row(&output.tally, &self.scratch, is_list)
+            elif is_list or not read_single(&output.lists, row, output.start, output.end):
+                pad_rows(&output.lists, is_list, row)
+                if not read_row(&output.lists, is_list, output.start, output.end):
+                    return False
+        return True
+
+    cdef int32_t look_up(self, Cursor name, int32_t size, bint is_list) except -3:
+        cdef int32_t* place = self.place_of(name, size, is_list)
+        if place[0]:
+            return place[0]
+        if not is_utf8(name, size):
+            return BAD_NAME
+        cdef bytes owned = name[:size]
+        key = wire.Key(owned.decode(), is_list)
+        cdef bint wanted = self.wants(key)
+        cdef int32_t index = len(self.keys)
+        if not wanted and index > MAX_UNWANTED_NAMES:
+            return SKIP
+        cdef Slot slot = Slot(owned, size, 0, is_list, NULL)
+        reserve(&self.slots, sizeof(Slot))
+        if wanted:
+            slot.output = <Output*>calloc(1, sizeof(Output))
+            if slot.output == NULL:
+                raise MemoryError()
+        self.names.append(owned)
+        self.keys.append(key)
+        append(&self.slots, &slot, sizeof(Slot))
+        place[0] = index
+        if 4 * <size_t>index > self.table_size:
+            self.rebuild_table(2 * self.table_size)
+        return index
+
+    cdef inline int32_t* place_of(self, Cursor name, int32_t size, bint is_list) noexcept:
+        cdef size_t mask = self.table_size - 1, at = hash_name(name, size) & mask
+        while self.table[at] and not is_named(self.slot(self.table[at]), name, size, is_list):
+            at = (at + 1) & mask
+        return self.table + at
+
+    cdef int rebuild_table(self, size_t size) except -1:
+        cdef int32_t* table = <int32_t*>calloc(size, sizeof(int32_t))
+        cdef int32_t index
+        cdef Slot* slot
+        if table == NULL:
+            raise MemoryError()
+        free(self.table)
+        self.table, self.table_size = table, size
+        for index in range(1, len(self.keys)):
+            slot = self.slot(index)
+            self.place_of(slot.name, slot.name_size, slot.is_list)[0] = index
+        return 0
+
+
+parser = Parser

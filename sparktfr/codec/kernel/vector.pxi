@@ -1,0 +1,93 @@
+# Growable memory that is handed to NumPy or Arrow without a copy.
+
+cdef struct Vector:
+    uint8_t* data
+    size_t size
+    size_t capacity
+    size_t expected  # the size it reached last time: batches are alike
+
+
+# Large blocks are kept for the next batch. Left to malloc they go back to the system, and
+# faulting their pages in again costs as much as filling them.
+cdef enum:
+    SPARE_BLOCKS = 16
+    LEAST_SPARE_BYTES = 128 << 10
+    MOST_SPARE_BYTES = 8 << 20
+
+cdef Vector spares[SPARE_BLOCKS]
+cdef size_t next_spare = 0
+
+
+cdef void recycle(uint8_t* data, size_t capacity) noexcept:
+    global next_spare
+    if not LEAST_SPARE_BYTES <= capacity <= MOST_SPARE_BYTES:
+        free(data)
+        return
+    next_spare = (next_spare + 1) % SPARE_BLOCKS
+    free(spares[next_spare].data)
+    spares[next_spare].data, spares[next_spare].capacity = data, capacity
+
+
+cdef int grow(Vector* vector, size_t extra) except -1:
+    cdef size_t capacity = max(vector.size + extra + 64, 2 * vector.capacity, vector.expected)
+    cdef int index
+    cdef size_t least = max(extra + 64, capacity - capacity // 8)
+    for index in range(SPARE_BLOCKS if vector.data == NULL else 0):
+        if least <= spares[index].capacity <= 2 * capacity:
+            vector.data, vector.capacity = spares[index].data, spares[index].capacity
+            spares[index].data, spares[index].capacity = NULL, 0
+            return 0
+    cdef void* data = realloc(vector.data, capacity)
+    if data == NULL:
+        raise MemoryError()
+    vector.data = <uint8_t*>data
+    vector.capacity = capacity
+    return 0
+
+
+cdef inline int reserve(Vector* vector, size_t extra) except -1:
+    # Grows on equality too, so that `data` is never NULL afterwards.
+    if vector.capacity - vector.size <= extra:
+        grow(vector, extra)
+    return 0
+
+
+cdef inline int append(Vector* vector, const void* source, size_t size) except -1:
+    reserve(vector, size)
+    cdef uint8_t* out = vector.data + vector.size
+    vector.size += size
+    memcpy(out, source, size)
+    return 0
+
+
+cdef inline int append_byte(Vector* vector, uint8_t value) except -1:
+    return append(vector, &value, 1)
+
+
+cdef inline int append_offset(Vector* vector, int32_t value) except -1:
+    return append(vector, &value, 4)
+
+
+@cython.final
+@cython.internal
+cdef class Memory:
+    cdef uint8_t* data
+    cdef size_t size, capacity
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, 0, flags)
+
+    def __dealloc__(self):
+        recycle(self.data, self.capacity)
+
+
+cdef Memory release(Vector* vector):
+    cdef Memory memory = Memory.__new__(Memory)
+    reserve(vector, 0)
+    memory.data, memory.size, memory.capacity = vector.data, vector.size, vector.capacity
+    vector[0] = Vector(NULL, 0, 0, vector.size + vector.size // 8)
+    return memory
+
+
+cdef object release_array(Vector* vector, object dtype):
+    return np.frombuffer(release(vector), dtype)

@@ -1,0 +1,172 @@
+"""The plan that both directions follow: which features each column of a schema becomes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfr.codec.scalars import RAW_DTYPES, Scalar, is_number, scalar_for
+from sparktfr.errors import TFRecordError, UsageError, some
+
+# On a vector's first field. It tells a vector from a user's struct of the same shape.
+VECTOR_MARK = b"sparktfr.vector"
+
+_LARGE = {
+    pa.string(): pa.large_string(),
+    pa.string_view(): pa.large_string(),
+    pa.binary(): pa.large_binary(),
+    pa.binary_view(): pa.large_binary(),
+}
+
+
+class Shape(Enum):
+    LEAF = auto()
+    STRUCT = auto()
+    LIST = auto()  # one child
+    MAP = auto()  # one child: a struct of keys and values
+    VECTOR = auto()  # children: the dense form and, outside arrays, the sparse one
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    shape: Shape
+    name: str  # the feature's, or what its leaves' names begin with
+    type: pa.DataType
+    nullable: bool
+    depth: int  # the lists around it
+    children: tuple[Node, ...] = ()
+    scalar: Scalar | None = None
+    raw: np.dtype[Any] | None = None
+
+    @property
+    def stored_depth(self) -> int:
+        """Raw bytes swallow the innermost list."""
+        return max(0, self.depth - 1) if self.raw else self.depth
+
+    def leaves(self) -> Iterator[Node]:
+        if self.shape is Shape.LEAF:
+            yield self
+        for child in self.children:
+            yield from child.leaves()
+
+    def feature_names(self) -> Iterator[str]:
+        """Every name that it may be stored under."""
+        for leaf in self.leaves():
+            yield leaf.name
+            if leaf.stored_depth >= 2:
+                yield from ragged_names(leaf.name, leaf.stored_depth)
+
+
+def ragged_names(name: str, depth: int) -> list[str]:
+    """As TensorFlow Datasets has them: the values, then the lengths from the outermost in."""
+    lengths = (f"{name}/ragged_row_lengths_{level}" for level in range(depth - 1))
+    return [f"{name}/ragged_flat_values", *lengths]
+
+
+def vector_type(flavour: str) -> pa.DataType:
+    def numbers(type: pa.DataType) -> pa.DataType:
+        return pa.list_(pa.field("element", type, nullable=False))
+
+    kind = pa.field("type", pa.int8(), nullable=False, metadata={VECTOR_MARK: flavour})
+    parts = {"size": pa.int32(), "indices": numbers(pa.int32()), "values": numbers(pa.float64())}
+    return pa.struct([kind, *(pa.field(name, type) for name, type in parts.items())])
+
+
+def vector_flavour(type: pa.DataType) -> str | None:
+    if not pa.types.is_struct(type) or not type.num_fields:
+        return None
+    return (type.field(0).metadata or {}).get(VECTOR_MARK, b"").decode() or None
+
+
+def is_list(type: pa.DataType) -> bool:
+    kinds = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+    views = pa.ListViewType, pa.LargeListViewType
+    return isinstance(type, kinds + views) and not pa.types.is_map(type)
+
+
+def plain_type(type: pa.DataType) -> pa.DataType:
+    """The type of the values behind a dictionary or an extension."""
+    if isinstance(type, pa.BaseExtensionType):
+        return plain_type(type.storage_type)
+    return plain_type(type.value_type) if pa.types.is_dictionary(type) else type
+
+
+def plain_array(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray):
+        return plain_array(array.storage)
+    if not isinstance(array, pa.DictionaryArray):
+        return array
+    values = plain_array(array.dictionary)
+    if values.type in _LARGE:  # a few entries can expand past 2 GiB, and `take` knows no views
+        values = values.cast(_LARGE[values.type])
+    return values.take(array.indices)
+
+
+def plan(schema: pa.Schema, raw_columns: Mapping[str, str]) -> tuple[Node, ...]:
+    columns = tuple(
+        _Planner(field.name, raw_columns).node(field, field.name, 0) for field in schema
+    )
+    uses = Counter(name for column in columns for name in column.feature_names())
+    for name in (name for name, count in uses.items() if count > 1):
+        owners = [column.name for column in columns if name in column.feature_names()]
+        raise TFRecordError(
+            f"The feature {name!r} would be used twice, by the columns {some(owners)}. "
+            "Rename a column or field."
+        )
+    return columns
+
+
+def unsupported(column: str, what: str) -> TFRecordError:
+    return TFRecordError(
+        f"Column {column!r} holds {what}, which a TFRecord feature cannot. "
+        "Cast it (to_json makes a string of a nested value) or leave it out."
+    )
+
+
+@dataclass
+class _Planner:
+    column: str
+    raw_columns: Mapping[str, str]
+
+    def node(self, field: pa.Field, name: str, depth: int) -> Node:
+        type = plain_type(field.type)
+
+        def branch(shape: Shape, *children: Node) -> Node:
+            return Node(shape, name, type, field.nullable, depth, children)
+
+        if vector_flavour(type):
+            _, size, indices, values = type
+            forms = [self.node(values, name, depth)]
+            if not depth:
+                sparse = pa.field(name, pa.struct([indices, values, size]))
+                forms.append(self.node(sparse, name, depth))
+            return branch(Shape.VECTOR, *forms)
+        if pa.types.is_struct(type) and type.num_fields:
+            fields = (self.node(child, f"{name}/{child.name}", depth) for child in type)
+            return branch(Shape.STRUCT, *fields)
+        if is_list(type):
+            return branch(Shape.LIST, self.node(type.value_field, name, depth + 1))
+        if pa.types.is_map(type):
+            keys = self.node(type.key_field, f"{name}/keys", depth + 1)
+            values = self.node(type.item_field, f"{name}/values", depth + 1)
+            if depth or keys.children or values.children:
+                raise unsupported(self.column, "a map that is nested or inside an array")
+            entry = pa.struct([type.key_field, type.item_field])
+            return branch(Shape.MAP, Node(Shape.STRUCT, name, entry, False, 1, (keys, values)))
+
+        scalar = scalar_for(type)
+        if scalar is None:
+            raise unsupported(self.column, f"the type {type}")
+        raw = RAW_DTYPES[self.raw_columns[name]] if name in self.raw_columns else None
+        if raw and not is_number(type):
+            raise UsageError(
+                f"rawColumns names {name!r}, whose type is {scalar.name}. "
+                "It takes numbers, booleans and arrays of them."
+            )
+        return Node(Shape.LEAF, name, type, field.nullable, depth, scalar=scalar, raw=raw)

@@ -1,0 +1,207 @@
+"""The reference engine, on `protobuf`: the kernel's oracle, and its stand-in where it is absent."""
+
+import math
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from crc32c import crc32c
+from google.protobuf.message import DecodeError
+
+from sparktfr.codec import arrays, messages, wire
+from sparktfr.codec.stats import FeatureStats
+from sparktfr.codec.wire import BYTES, FLOAT, INT64, Column, Key, Parsed, Payloads
+
+NAME = "reference"
+
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+_KINDS = {"bytes_list": BYTES, "float_list": FLOAT, "int64_list": INT64}
+_FIELDS = {pa.large_binary(): "bytes_list", pa.float32(): "float_list", pa.int64(): "int64_list"}
+
+_List = tuple[int, list[Any]]  # a kind and its values
+
+
+def masked_crc(data: bytes | memoryview) -> int:
+    crc = crc32c(data)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def scan(
+    data: memoryview, stop: int, max_records: int, max_length: int
+) -> tuple[np.ndarray, list[int]]:
+    bounds, bad = [0], []
+    while (at := bounds[-1]) < stop and len(bounds) <= max_records:
+        length = _length_at(data, at)
+        if length is None or length > min(max_length, len(data) - at - wire.FRAME_BYTES):
+            break
+        end = at + wire.HEADER_BYTES + length
+        if masked_crc(data[end - length : end]) != _FOOTER.unpack_from(data, end)[0]:
+            bad.append(len(bounds) - 1)
+        bounds.append(end + wire.FOOTER_BYTES)
+    return np.array(bounds, np.int64), bad
+
+
+def find_header(data: memoryview, start: int) -> int:
+    return next((at for at in range(start, len(data)) if _length_at(data, at) is not None), -1)
+
+
+def _length_at(data: memoryview, at: int) -> int | None:
+    if at + wire.HEADER_BYTES > len(data):
+        return None
+    length, crc = _HEADER.unpack_from(data, at)
+    return length if masked_crc(data[at : at + 8]) == crc else None
+
+
+class Parser:
+    def __init__(self, wants: Callable[[Key], bool]) -> None:
+        self._wants = cache(wants)
+
+    def parse(self, payloads: Payloads) -> dict[Key, Parsed]:
+        return {key: _gather(key, by_row, payloads.rows) for key, by_row in self._find(payloads)}
+
+    def survey(self, payloads: Payloads) -> dict[Key, FeatureStats]:
+        return {
+            key: reduce(FeatureStats.merge, (_measure(key, lists) for lists in by_row.values()))
+            for key, by_row in self._find(payloads)
+        }
+
+    def _find(self, payloads: Payloads) -> list[tuple[Key, dict[int, list[_List]]]]:
+        found: dict[Key, dict[int, list[_List]]] = defaultdict(dict)
+        bad = []
+        for row, payload in enumerate(payloads.each()):
+            message = _parse(bytes(payload))
+            if message is None:
+                bad.append(row)
+                continue
+            for name, feature in message.context.feature.items():
+                if self._wants(key := Key(name, False)):
+                    found[key][row] = [_unpack(feature)]
+            for name, steps in message.feature_lists.feature_list.items():
+                if self._wants(key := Key(name, True)):
+                    found[key][row] = [_unpack(step) for step in steps.feature]
+        if bad:
+            raise wire.not_examples(bad)
+        return list(found.items())
+
+
+parser = Parser
+
+
+def _parse(payload: bytes) -> Any:
+    """The message, or None if it is malformed or has nothing but another message's fields."""
+    try:
+        message = messages.SequenceExample.FromString(payload)
+    except DecodeError:
+        return None
+    if message.context.feature or message.feature_lists.feature_list or not payload:
+        return message
+    has_unknown_fields = message.context.ByteSize() or message.feature_lists.ByteSize()
+    return message if message.ListFields() and not has_unknown_fields else None
+
+
+def _unpack(feature: Any) -> _List:
+    field = feature.WhichOneof("kind")
+    return (_KINDS[field], list(getattr(feature, field).value)) if field else (0, [])
+
+
+def _gather(key: Key, by_row: dict[int, list[_List]], rows: int) -> Parsed:
+    absent: list[_List] = [] if key.is_list else [(0, [])]
+    per_row = [by_row.get(row, absent) for row in range(rows)]
+    lists = [one for row in per_row for one in row]
+    values = {}
+    for kind in {kind for kind, _ in lists if kind}:
+        flat = [value for its_kind, some in lists if its_kind == kind for value in some]
+        if kind == BYTES:
+            values[kind] = arrays.binary_of(flat)
+        else:
+            values[kind] = arrays.from_numpy(np.array(flat, "f4" if kind == FLOAT else "i8"))
+    kinds = np.array([kind for kind, _ in lists], np.uint8)
+    offsets = _offsets([len(some) for _, some in lists])
+    if not key.is_list:
+        return Parsed(kinds, offsets, values)
+    present = np.array([row in by_row for row in range(rows)], bool)
+    return Parsed(kinds, offsets, values, present, _offsets([len(row) for row in per_row]))
+
+
+def _offsets(lengths: list[int]) -> np.ndarray:
+    return arrays.offsets_of(np.array(lengths, np.int64)).astype(np.int32)
+
+
+def _measure(key: Key, lists: list[_List]) -> FeatureStats:
+    if not key.is_list and not lists[0][0]:
+        return FeatureStats()
+    lengths = [len(some) for _, some in lists]
+    numbers = [x for kind, some in lists if kind != BYTES for x in some if not math.isnan(x)]
+    return FeatureStats(
+        kinds=sum({kind for kind, _ in lists}),
+        present=1,
+        lengths=(min(lengths), max(lengths)) if lengths else None,
+        steps=(len(lists), len(lists)) if key.is_list else None,
+        numbers=(min(numbers), max(numbers)) if numbers else None,
+        is_text=all(_is_text(x) for kind, some in lists if kind == BYTES for x in some),
+    )
+
+
+def _is_text(value: bytes) -> bool:
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def frame(payloads: pa.Array) -> pa.Array:
+    framed = [_frame(payload, row) for row, payload in enumerate(payloads.to_pylist())]
+    return arrays.binary_of(framed, np.int64)
+
+
+def _frame(payload: bytes, row: int) -> bytes:
+    if len(payload) > wire.MAX_RECORD_BYTES:
+        raise wire.record_too_large(row)
+    header = _HEADER.pack(len(payload), masked_crc(len(payload).to_bytes(8, "little")))
+    return header + payload + _FOOTER.pack(masked_crc(payload))
+
+
+def encode(
+    columns: Sequence[tuple[str, Column]], rows: int, sequence: bool, chunk_bytes: int
+) -> Iterator[pa.Array]:
+    chunk, size = [], 0
+    for row in range(rows):
+        context, feature_lists = [], []
+        for name, column in columns:
+            if column.present is not None and not column.present[row]:
+                continue
+            if len(column.levels) == 2:
+                feature_lists.append(_feature_list_entry(name, column, row))
+            else:
+                entry = messages.Features()
+                _fill(entry.feature[name], column, row)
+                context.append(entry.SerializeToString())
+        envelope = messages.Envelope(
+            context=[b"".join(context)], feature_lists=[b"".join(feature_lists)] if sequence else []
+        )
+        chunk.append(_frame(envelope.SerializeToString(), row))
+        size += len(chunk[-1])
+        if size >= chunk_bytes or row == rows - 1:
+            yield arrays.binary_of(chunk, np.int64)
+            chunk, size = [], 0
+
+
+def _feature_list_entry(name: str, column: Column, row: int) -> bytes:
+    entry = messages.FeatureLists()
+    steps = entry.feature_list[name].feature
+    for step in range(*column.levels[0][row : row + 2]):
+        _fill(steps.add(), column, step)
+    return entry.SerializeToString()
+
+
+def _fill(feature: Any, column: Column, index: int) -> None:
+    start, end = column.levels[-1][index : index + 2] if column.levels else (index, index + 1)
+    values = getattr(feature, _FIELDS[column.values.type])
+    values.SetInParent()
+    values.value.extend(column.values[int(start) : int(end)].to_pylist())

@@ -1,0 +1,103 @@
+"""Decides which of a file's features to parse, and which of the schema's names each answers to."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from sparktfr.codec.wire import BadRows, Key, Parsed
+from sparktfr.errors import TFRecordError, some
+
+_MAX_SURPRISES = 100
+
+
+class Misfit(BadRows):
+    """The options do not fit the file. The record is good, so no `mode` may drop it."""
+
+
+def lists_under_example(name: str) -> tuple[str, str]:
+    return (
+        f"Found the feature list {name!r}, which an Example cannot have",
+        "Set recordType=SequenceExample, or leave it out to have it detected.",
+    )
+
+
+class Selection:
+    """A name matches exactly or, in a file that lacks it, the only one that differs by case."""
+
+    def __init__(
+        self,
+        names: Iterable[str],
+        *,
+        ignored: Iterable[str] = (),
+        fold_case: bool = False,
+        refuse_unknown: bool = False,
+        refuse_lists: bool = False,
+    ) -> None:
+        self._names = set(names)
+        self._ignored = set(ignored)
+        self._refuse_unknown = refuse_unknown
+        self._refuse_lists = refuse_lists
+        self._by_folded: dict[str, list[str]] = defaultdict(list)
+        for name in sorted(self._names) if fold_case else ():
+            self._by_folded[name.lower()].append(name)
+        self._surprises = 0
+        self._spellings: dict[str, str] = {}
+
+    def start_file(self) -> None:
+        self._spellings.clear()
+
+    def wants(self, key: Key) -> bool:
+        if not self._objection(key):
+            return key.name in self._names or key.name.lower() in self._by_folded
+        # Parsed only so that the error can name its record, which must not cost much memory.
+        self._surprises += 1
+        if self._surprises > _MAX_SURPRISES:
+            raise TFRecordError(". ".join(self._objection(key) or ()))
+        return True
+
+    def resolve(self, found: Mapping[Key, Parsed]) -> dict[Key, Parsed]:
+        """What was parsed, under the schema's names."""
+        exact, variants = {}, defaultdict(list)
+        for key, parsed in found.items():
+            if objection := self._objection(key):
+                if holds(parsed).any():  # a feature with no kind has no value to lose
+                    raise Misfit(np.flatnonzero(holds(parsed)), *objection)
+            elif key.name in self._names:
+                exact[key] = parsed
+            else:
+                for name in self._by_folded[key.name.lower()]:
+                    variants[name].append(key)
+        if not self._by_folded:
+            return exact
+        for key, parsed in exact.items():
+            self._settle(key.name, [key.name], parsed)
+        for name, keys in variants.items():
+            if self._spellings.get(name) != name:
+                self._settle(name, [key.name for key in keys], found[keys[0]])
+                exact.update({Key(name, key.is_list): found[key] for key in keys})
+        return exact
+
+    def _settle(self, name: str, spellings: list[str], parsed: Parsed) -> None:
+        seen = {self._spellings.setdefault(name, spellings[0]), *spellings}
+        if len(seen) > 1:
+            raise Misfit(
+                [int(np.argmax(holds(parsed)))],
+                f"The column {name!r} matches the features {some(sorted(seen))}",
+                "Spell it exactly, in the columns option in place of a schema.",
+            )
+
+    def _objection(self, key: Key) -> tuple[str, str] | None:
+        if key.is_list and self._refuse_lists:
+            return lists_under_example(key.name)
+        if self._refuse_unknown and key.name not in self._names and key.name not in self._ignored:
+            return (
+                f"Found the feature {key.name!r}, which the inferred schema lacks",
+                "Set inferBytes=all, give a schema, or set unknownFeatures=ignore.",
+            )
+        return None
+
+
+def holds(parsed: Parsed) -> np.ndarray:
+    """Which rows have the feature."""
+    return parsed.kinds != 0 if parsed.present is None else parsed.present
