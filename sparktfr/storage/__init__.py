@@ -1,0 +1,1 @@
+"""Locations, filesystems, listing and commit. No record format, no Spark."""

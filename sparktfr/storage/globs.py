@@ -1,0 +1,79 @@
+"""Hadoop's globs: `*`, `?`, `[a-z]`, `[^a]`, `{one,two}` and the backslash."""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from sparktfr.errors import UsageError
+from sparktfr.storage.location import Location
+from sparktfr.storage.store import Entry, Store, for_each
+
+_SPECIAL = re.compile(r"[*?\[{\\]")
+_TOKEN = re.compile(r"\\(.)|\[([!^]?)((?:\\.|[^\]])+)\]|(.)", re.DOTALL)
+_INNERMOST_GROUP = re.compile(r"(?<!\\)\{((?:\\.|[^{}\\])*)\}")
+_MAX_ALTERNATIVES = 10_000
+
+
+def is_glob(text: str) -> bool:
+    return bool(_SPECIAL.search(text))
+
+
+def matches(pattern: str, path: str) -> bool:
+    return bool(_compile(pattern).fullmatch(path))
+
+
+def fixed_part(pattern: Location) -> Location:
+    """The deepest directory that holds every match."""
+    while is_glob(pattern.path):
+        pattern = pattern.parent
+    return pattern
+
+
+def expand(store: Store, pattern: Location, is_hidden: Callable[[Entry], bool]) -> list[Entry]:
+    """What matches. A wildcard passes over hidden entries; a name spelled out does not."""
+    found = set()
+    for alternative in _alternatives(pattern.path):
+        whole = pattern._replace(path=alternative)
+        base = fixed_part(whole)
+        entries = [entry] if (entry := store.stat(base)) else []
+        for segment in filter(None, whole.relative_to(base).split("/")):
+            directories = [entry.location for entry in entries if entry.is_dir]
+            entries = [
+                child
+                for children in for_each(store.children, directories, base)
+                for child in children
+                if child.location.name == segment
+                or (matches(segment, child.location.name) and not is_hidden(child))
+            ]
+        found.update(entries)
+    return sorted(found)
+
+
+def _alternatives(pattern: str) -> list[str]:
+    done, waiting = set(), [pattern]
+    while waiting:
+        text = waiting.pop()
+        if group := _INNERMOST_GROUP.search(text):
+            choices = re.split(r"(?<!\\),", group[1])
+            waiting += [text[: group.start()] + choice + text[group.end() :] for choice in choices]
+        else:
+            done.add(text)
+        if len(done) + len(waiting) > _MAX_ALTERNATIVES:
+            raise UsageError(f"The glob {pattern!r} has over {_MAX_ALTERNATIVES:,} alternatives.")
+    return sorted(done)
+
+
+@lru_cache(maxsize=256)
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile("|".join(_TOKEN.sub(_translate, one) for one in _alternatives(pattern)))
+    except re.error as error:
+        raise UsageError(f"The glob {pattern!r} is malformed: {error.msg}.") from None
+
+
+def _translate(token: re.Match[str]) -> str:
+    escaped, negation, members, char = token.groups()
+    if members:
+        ranges = re.sub(r"\\(.)|([^-])", lambda one: re.escape(one[1] or one[2]), members)
+        return f"[^/{ranges}]" if negation else f"[{ranges}]"
+    return {"*": "[^/]*", "?": "[^/]"}.get(char) or re.escape(escaped or char)

@@ -1,0 +1,141 @@
+"""Turns paths and globs into files, by the rules of Spark's file sources."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sparktfr.errors import MissingFileError, TFRecordError, UsageError
+from sparktfr.storage import globs
+from sparktfr.storage.commit import STAGING
+from sparktfr.storage.committed import Committed, is_partition
+from sparktfr.storage.location import Location
+from sparktfr.storage.store import Entry, Store, for_each
+
+
+class File(NamedTuple):
+    location: Location
+    size: int
+    modified: float
+    partition: tuple[str, ...] = ()  # its `k=v` directories, still escaped
+
+
+@dataclass(frozen=True)
+class ListingOptions:
+    path_glob_filter: str | None = None
+    recursive: bool = False
+    base_path: str | None = None
+    modified_before: float | None = None
+    modified_after: float | None = None
+
+    def admits(self, entry: Entry) -> bool:
+        pattern = self.path_glob_filter
+        return (
+            (pattern is None or globs.matches(pattern, entry.location.name))
+            and (self.modified_before is None or entry.modified < self.modified_before)
+            and (self.modified_after is None or entry.modified > self.modified_after)
+        )
+
+
+def is_hidden(entry: Entry) -> bool:
+    name = entry.location.name
+    return name.startswith(("_", ".")) and not (entry.is_dir and is_partition(name))
+
+
+class Listing:
+    """`files` are those to read, in the order of the paths and then by name."""
+
+    def __init__(
+        self,
+        store: Store,
+        paths: Sequence[str],
+        options: ListingOptions,
+        is_side_file: Callable[[str], bool],
+        allow_missing: bool = False,
+    ) -> None:
+        self._store, self._options, self._is_side_file = store, options, is_side_file
+        self._patterns: list[Location] = []
+        self._base = store.locate(options.base_path) if options.base_path else None
+        self.entries: dict[Location, Entry] = {}  # all that was seen, read or not
+        self.directories: set[Location] = set()  # those that were listed whole
+
+        places = [store.locate(path) for path in paths]
+        matched = for_each(self._match, places, places[0])
+        tops = [top for found in matched for top in found]
+        contents = for_each(self._contents, tops, places[0])
+        # After the listing, so that a commit that began meanwhile is seen.
+        self.committed = self._check_commits(places, tops)
+        for place, found in zip(places, matched, strict=True):
+            if not found and not allow_missing:
+                problem = "matches nothing" if globs.is_glob(place.path) else "does not exist"
+                raise MissingFileError(f"The path {place} {problem}.")
+
+        files = {
+            entry.location: self._file(entry, top)
+            for top, entries in zip(tops, contents, strict=True)
+            for entry in entries
+            if options.admits(entry) and entry.location not in self.committed.half_appended
+        }
+        self.files = list(files.values())
+
+    def covers(self, place: Location) -> bool:
+        """Whether a file there would have been seen."""
+        while place.path:
+            if place.parent in self.directories or any(
+                pattern[:2] == place[:2] and globs.matches(pattern.path, place.path)
+                for pattern in self._patterns
+            ):
+                return True
+            place = place.parent
+        return False
+
+    def _skips(self, entry: Entry) -> bool:
+        return is_hidden(entry) or (not entry.is_dir and self._is_side_file(entry.location.name))
+
+    def _match(self, place: Location) -> list[Entry]:
+        # A name that merely looks like a glob is taken as it is.
+        if entry := self._store.stat(place):
+            return [entry]
+        if not globs.is_glob(place.path):
+            return []
+        self._patterns.append(place)
+        return globs.expand(self._store, place, self._skips)
+
+    def _contents(self, top: Entry) -> list[Entry]:
+        self.entries[top.location] = top
+        if not top.is_dir:
+            return [top]
+        found = self._store.walk(top.location, lambda entry: not is_hidden(entry))
+        self.entries.update((entry.location, entry) for entry in found)
+        inner = (entry.location for entry in found if entry.is_dir and not is_hidden(entry))
+        self.directories.update([top.location, *inner])
+        return sorted(entry for entry in found if not entry.is_dir and not self._skips(entry))
+
+    def _check_commits(self, places: list[Location], tops: list[Entry]) -> Committed:
+        named = {top.location for top in tops}
+        near = {top.location.parent for top in tops if not top.is_dir}
+        near |= {globs.fixed_part(place) for place in places if place not in named}
+        near |= {place for place in places if place in self.directories}
+        staged = {place.parent for place in self.entries if place.name == STAGING}
+        around = near | {top.location for top in tops if top.is_dir}
+        return Committed(self._store, near | staged, around, "read")
+
+    def _file(self, entry: Entry, top: Entry) -> File:
+        place = entry.location
+        partition: tuple[str, ...] = ()
+        if not self._options.recursive:
+            base = top.location if top.is_dir else place.parent
+            if not all(map(is_partition, _segments(place.parent, base))):
+                raise TFRecordError(
+                    f"{place} lies in a subdirectory of {base} that is no partition. "
+                    "Read that subdirectory, or set recursiveFileLookup=true to read them all."
+                )
+            if self._base and not self._base.contains(place.parent):
+                raise UsageError(f"basePath is {self._base}, which does not contain {place}.")
+            partition = tuple(filter(is_partition, _segments(place.parent, self._base or base)))
+        return File(place, entry.size, entry.modified, partition)
+
+
+def _segments(directory: Location, base: Location) -> list[str]:
+    return directory.relative_to(base).split("/") if directory != base else []
