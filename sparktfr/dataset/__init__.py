@@ -1,0 +1,1 @@
+"""A directory of shards: options, inference, splits, reading, writing, manifest. No Spark."""

@@ -1,0 +1,104 @@
+"""Reading and writing Arrow batches in this process, with no JVM."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from sparktfr.codec import layout
+from sparktfr.codec.engine import warn_if_slow
+from sparktfr.dataset import schema as schemas
+from sparktfr.dataset.catalog import Catalog
+from sparktfr.dataset.options import ReadOptions, WriteOptions, as_path, as_paths
+from sparktfr.dataset.output import SaveMode
+from sparktfr.dataset.reader import Reader
+from sparktfr.dataset.records import Piece
+from sparktfr.dataset.scan import plan_scan
+from sparktfr.dataset.writer import Write
+from sparktfr.errors import OutputExistsError, TFRecordError, UsageError
+
+_SLICE_ROWS = 32_768
+
+
+def read_batches(path: Any, schema: Any = None, **options: Any) -> pa.RecordBatchReader:
+    """Stream a file, directory, glob or list of those.
+
+    `schema` is a `pyarrow.Schema` or a PySpark `StructType`. Without one it comes from the
+    manifest or is inferred. The options are those of `spark.read.format("tfrecord")`.
+    """
+    warn_if_slow()
+    declared = _declared(schema)
+    catalog = Catalog(as_paths(path), ReadOptions.parse(options))
+    scan = plan_scan(catalog, declared)
+    batches = Reader(scan, "UTC").read(map(Piece, catalog.files))
+    return pa.RecordBatchReader.from_batches(scan.schema, batches)
+
+
+def write_batches(data: Any, path: Any, mode: str = "errorifexists", **options: Any) -> None:
+    """Write a table, a reader, batches, or anything else with Arrow's stream interface.
+
+    `mode` is errorifexists, overwrite, append or ignore. The options are those of
+    `df.write.format("tfrecord")`.
+    """
+    warn_if_slow()
+    save_mode, parsed = SaveMode.parse(mode), WriteOptions.parse(options)
+    schema, batches = _stream(data)
+    try:
+        write = Write.plan(as_path(path), schema, save_mode, parsed)
+    except OutputExistsError:
+        if save_mode is SaveMode.IGNORE:
+            return
+        raise
+    try:
+        write.commit([write.run_task(_slices(schema, batches), 0, "UTC")])
+    except BaseException:
+        write.output.abort()
+        raise
+
+
+def _declared(schema: Any) -> pa.Schema | None:
+    if hasattr(schema, "jsonValue"):
+        return schemas.from_spark(schema.jsonValue())
+    if schema is not None and not isinstance(schema, pa.Schema):
+        raise UsageError("The schema must be a pyarrow.Schema or a PySpark StructType.")
+    for field in schema or ():
+        _check_readable(field.name, field.type)
+    return schema
+
+
+def _check_readable(column: str, type: pa.DataType) -> None:
+    is_a = pa.types
+    is_odd_list = layout.is_list(type) and not (is_a.is_list(type) or is_a.is_large_list(type))
+    if is_odd_list or is_a.is_fixed_size_binary(type) or layout.plain_type(type) != type:
+        raise UsageError(f"Cannot read column {column!r} as {type}. Use a plain type, then cast.")
+    for index in range(type.num_fields):
+        _check_readable(column, type.field(index).type)
+
+
+def _stream(data: Any) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+    if isinstance(data, pa.RecordBatch):
+        return data.schema, [data]
+    if isinstance(data, pa.Table):
+        return data.schema, data.to_batches()
+    if hasattr(data, "__arrow_c_stream__"):
+        is_reader = isinstance(data, pa.RecordBatchReader)
+        reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
+        return reader.schema, reader
+    batches = iter(data) if isinstance(data, Iterable) else iter(())
+    first = next(batches, None)
+    if not isinstance(first, pa.RecordBatch):
+        raise UsageError(
+            "The data must be a pyarrow Table, a RecordBatchReader or at least one RecordBatch."
+        )
+    return first.schema, chain([first], batches)
+
+
+def _slices(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for number, batch in enumerate(batches):
+        if not isinstance(batch, pa.RecordBatch) or not batch.schema.equals(schema):
+            raise TFRecordError(
+                f"Batch {number} differs in schema from the first. Cast it to match."
+            )
+        for start in range(0, batch.num_rows, _SLICE_ROWS):
+            yield batch.slice(start, _SLICE_ROWS)

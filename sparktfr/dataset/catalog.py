@@ -1,0 +1,137 @@
+"""The shards behind some paths, checked against their manifests."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+from sparktfr.dataset import manifest
+from sparktfr.dataset.evolution import Incompatible
+from sparktfr.dataset.manifest import Content, Manifest
+from sparktfr.dataset.options import ReadOptions
+from sparktfr.dataset.records import log
+from sparktfr.errors import TFRecordError, warn
+from sparktfr.storage.committed import dataset_roots
+from sparktfr.storage.listing import Listing
+from sparktfr.storage.location import Location
+
+# Indexes, what TensorFlow Datasets and TFX leave beside their shards, and Hadoop's leftovers.
+_SIDE_FILE = re.compile(
+    r".*(\.(idx|index|tfindex|labels\.txt|metadata\.json|_COPYING_)|_index\.json|_\$folder\$)"
+    r"|(dataset_info|features|metadata|nested)\.json|schema\.pbtxt|LICENSE",
+    re.DOTALL,
+)
+
+
+def is_side_file(name: str) -> bool:
+    return bool(_SIDE_FILE.fullmatch(name))
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """A way in which the files differ from their manifest."""
+
+    text: str
+    is_missing: bool = False
+    is_resized: bool = False
+
+
+class Catalog:
+    def __init__(self, paths: Sequence[str], options: ReadOptions, allow_missing: bool = False):
+        self.options = options
+        self.name = ", ".join(str(options.store.locate(path)) for path in paths[:3])
+        self._listing = Listing(options.store, paths, options.listing, is_side_file, allow_missing)
+        self.files = self._listing.files
+        self._manifests: dict[Location, Manifest | None] = {}
+        homes = {file.location.parent for file in self.files} | self._listing.directories
+        self._roots = {home: self._find_root(home) for home in homes}
+
+    @property
+    def manifests(self) -> dict[Location, Manifest]:
+        return {root: found for root, found in sorted(self._manifests.items()) if found}
+
+    def recorded_count(self, place: Location) -> int | None:
+        root = self._roots[place.parent]
+        found = root and self._manifests[root]
+        listed = root and found and found.files.get(place.relative_to(root))
+        return listed.records if listed else None
+
+    @cached_property
+    def content(self) -> Content | None:
+        """What the manifests say, if they are true of every file. Raises if rows are lost."""
+        discrepancies = list(self.discrepancies())
+        options = self.options
+        missing = [one for one in discrepancies if one.is_missing]
+        resized = [one for one in discrepancies if one.is_resized]
+        if resized and not options.ignore_corrupt_files:
+            raise TFRecordError(f"{resized[0].text} Restore the file, or delete the manifest.")
+        if missing and not options.ignore_missing_files:
+            raise TFRecordError(
+                f"{missing[0].text} Restore it, set ignoreMissingFiles=true, or delete the manifest."
+            )
+        if missing:
+            log.warning("Skipped %d missing file(s). %s", len(missing), missing[0].text)
+        if void := [one for one in discrepancies if not one.is_missing and not one.is_resized]:
+            warn(f"{void[0].text} The manifest is ignored.")
+            return None
+        contents = [found.content for found in self.manifests.values() if found.content]
+        if not contents or len(contents) < len(self.manifests):
+            return None
+        if not all(self._roots[file.location.parent] for file in self.files):
+            return None
+        try:
+            return reduce(Content.merge, contents)
+        except Incompatible as reason:
+            raise TFRecordError(
+                f"Cannot read {self.name} as one dataset: between its manifests, {reason}. "
+                "Read the directories separately."
+            ) from None
+
+    @property
+    def records(self) -> int | None:
+        """The manifests' count for exactly these files."""
+        counts = [self.recorded_count(file.location) for file in self.files]
+        known = [count for count in counts if count is not None]
+        return sum(known) if self.content and len(known) == len(counts) else None
+
+    def discrepancies(self) -> Iterator[Discrepancy]:
+        entries = self._listing.entries
+        occupied = {place.parent for place, entry in entries.items() if not entry.is_dir}
+        for root, found in self.manifests.items():
+            where = root / manifest.NAME
+            for path, listed in found.files.items():
+                place = root / path
+                if (entry := entries.get(place)) and entry.size != listed.size:
+                    text = f"{place} has {entry.size} bytes, but {where} says {listed.size}."
+                    yield Discrepancy(text, is_resized=True)
+                elif not entry and self._listing.covers(place):
+                    if place.parent == root or place.parent in occupied:
+                        text = f"{place} is missing, but {where} lists it."
+                        yield Discrepancy(text, is_missing=True)
+                    else:
+                        yield Discrepancy(f"{where} lists {place}, whose partition is gone.")
+        for file in self.files:
+            home = self._roots[file.location.parent]
+            if home and self.recorded_count(file.location) is None:
+                yield Discrepancy(f"{home / manifest.NAME} does not list {file.location}.")
+
+    def _find_root(self, directory: Location) -> Location | None:
+        for root in dataset_roots(directory):
+            if root not in self._manifests:
+                self._manifests[root] = self._load(root)
+            if self._manifests[root]:
+                return root
+        return None
+
+    def _load(self, root: Location) -> Manifest | None:
+        place, text = root / manifest.NAME, None
+        if root in self._listing.directories:
+            if place in self._listing.entries:
+                text = self._listing.committed.read_text(place)
+        else:
+            with suppress(TFRecordError):  # credentials may reach only what was asked for
+                text = self._listing.committed.read_text(place)
+        return None if text is None else Manifest.from_json(text, place)
