@@ -1,0 +1,1 @@
+"""The `sparktfr` command, which the spark-submit jobs share."""

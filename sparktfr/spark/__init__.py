@@ -1,0 +1,1 @@
+"""The DataSource and its session helpers: a thin adapter over `dataset`."""

@@ -1,0 +1,118 @@
+"""`register`, `read` and `write`."""
+
+import json
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.functions import lit, reflect
+from pyspark.sql.types import StructType
+
+from sparktfr.dataset.options import as_path, as_paths, as_text
+from sparktfr.dataset.output import SaveMode
+from sparktfr.dataset.session import Session
+from sparktfr.errors import OutputExistsError, UsageError, warn
+from sparktfr.spark.failures import gist, unwrapped
+from sparktfr.spark.request import SAVE_MODE_KEY, SCHEMA_KEY
+from sparktfr.spark.session import carry_over
+from sparktfr.spark.source import TFRecordSource
+
+_OWN_NAME = "sparktfr"  # which no JVM connector shadows
+_JVM_CONNECTORS = {
+    "tfrecord": "com.linkedin.spark.datasources.tfrecord.DefaultSource",
+    "tfrecords": "org.tensorflow.spark.datasources.tfrecords.DefaultSource",
+}
+
+_registered: WeakKeyDictionary[SparkSession, dict[str, Session]] = WeakKeyDictionary()
+
+
+def register(spark: SparkSession) -> None:
+    """Register the formats tfrecord, tfrecords and sparktfr, with the session's present settings.
+
+    Safe to repeat. Call it again after changing a setting that should reach `format(...)`.
+    """
+    session = carry_over(spark)
+    _register(spark, _OWN_NAME, session)
+    for name, jvm_class in _JVM_CONNECTORS.items():
+        if _is_on_classpath(spark, jvm_class):
+            warn(
+                f"The JVM connector {jvm_class} is on the classpath, and shadows the format "
+                f"{name!r}. Remove its jar, or use the format {_OWN_NAME!r}."
+            )
+        try:
+            _register(spark, name, session)
+        except AnalysisException as error:
+            # Spark 4.0 keeps an auto-registered source, and every version keeps a jar's.
+            if "DATA_SOURCE_ALREADY_EXISTS" not in str(error):
+                raise
+
+
+def read(
+    spark: SparkSession, path: Any, schema: StructType | str | None = None, **options: Any
+) -> DataFrame:
+    """Load a file, directory, glob or list of those, with the session's settings carried over.
+
+    Partition columns that `schema` lacks are appended to it, and so is `fileColumn`.
+    """
+    paths, given = as_paths(path), as_text(options)
+    if schema is not None:
+        given[SCHEMA_KEY] = json.dumps(_struct(schema).jsonValue())
+    _register(spark, _OWN_NAME, carry_over(spark))
+    with unwrapped():
+        frame = spark.read.format(_OWN_NAME).options(**given).load(paths)
+        _ = frame.schema  # Spark Connect would put off the errors until now
+    return frame
+
+
+def write(
+    df: DataFrame,
+    path: Any,
+    mode: str = "errorifexists",
+    partitionBy: str | list[str] | None = None,
+    **options: Any,
+) -> None:
+    """Save a DataFrame. `mode` is errorifexists, overwrite, append or ignore."""
+    save_mode, target = SaveMode.parse(mode), as_path(path)
+    if isinstance(partitionBy, str) and partitionBy in df.columns:
+        partitionBy = [partitionBy]  # even if it has a comma
+    given = as_text({**options, "partitionBy": partitionBy, SAVE_MODE_KEY: save_mode.value})
+    _register(df.sparkSession, _OWN_NAME, carry_over(df.sparkSession))
+    spark_mode = "overwrite" if save_mode is SaveMode.OVERWRITE else "append"
+    try:
+        with unwrapped():
+            df.write.format(_OWN_NAME).mode(spark_mode).options(**given).save(target)
+    except OutputExistsError:
+        if save_mode is not SaveMode.IGNORE:
+            raise
+
+
+def _struct(schema: StructType | str) -> StructType:
+    if isinstance(schema, StructType):
+        return schema
+    if not isinstance(schema, str):
+        raise UsageError("The schema must be a StructType or a DDL string.")
+    try:
+        parsed = StructType.fromDDL(schema)
+    except PySparkException as error:
+        raise UsageError(f"Cannot parse the schema: {gist(error)}") from None
+    if not isinstance(parsed, StructType):
+        raise UsageError(f"The schema {schema!r} names no column. Write it as 'name type, ...'.")
+    return parsed
+
+
+def _register(spark: SparkSession, name: str, session: Session) -> None:
+    known = _registered.setdefault(spark, {})
+    if known.get(name) != session:  # Spark logs a warning each time that a source is replaced
+        members = {"session": session, "name": classmethod(lambda cls: name)}
+        spark.dataSource.register(type("RegisteredSource", (TFRecordSource,), members))
+        known[name] = session
+
+
+def _is_on_classpath(spark: SparkSession, jvm_class: str) -> bool:
+    # Analysing `reflect` looks the class up, and runs nothing.
+    try:
+        _ = spark.range(0).select(reflect(lit(jvm_class), lit("noSuchMethod"))).schema
+    except PySparkException as error:
+        return "UNEXPECTED_STATIC_METHOD" in str(error)
+    return True

@@ -1,0 +1,95 @@
+"""Adapts a scan to Spark's reader.
+
+It has no `pushFilters` on purpose: with pushdown off every read would fail, and with it on Spark
+reuses one query's plan for the next.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql.datasource import DataSourceReader, InputPartition
+from pyspark.sql.types import StructType
+
+from sparktfr.codec.engine import warn_if_slow
+from sparktfr.dataset import schema as schemas
+from sparktfr.dataset import tasks
+from sparktfr.dataset.catalog import Catalog
+from sparktfr.dataset.options import ReadOptions
+from sparktfr.dataset.reader import Reader
+from sparktfr.dataset.records import Piece
+from sparktfr.dataset.scan import Scan, plan_scan
+from sparktfr.dataset.session import Session
+from sparktfr.spark.request import Request, check_default_fs, task_setting
+from sparktfr.storage.listing import File
+
+
+@dataclass(frozen=True)
+class Load:
+    paths: list[str]  # absolute, as a task has another working directory
+    assumed_local: list[str]
+    scan: Scan
+    files: list[File]
+
+    @classmethod
+    def infer(cls, options: Mapping[str, str], session: Session | None) -> Load:
+        request = Request.of(options, session)
+        declared = schemas.from_spark(json.loads(request.schema)) if request.schema else None
+        return cls._plan(request, declared, can_extend=True)
+
+    @classmethod
+    def declared(
+        cls, options: Mapping[str, str], session: Session | None, schema: StructType
+    ) -> Load:
+        declared = schemas.from_spark(schema.jsonValue())
+        return cls._plan(Request.of(options, session), declared, can_extend=False)
+
+    @classmethod
+    def _plan(cls, request: Request, declared: pa.Schema | None, can_extend: bool) -> Load:
+        options = ReadOptions.parse(request.options, request.session)
+        locate = options.store.locate
+        paths = [locate(path).url for path in request.paths]
+        options = replace(options, base_path=options.base_path and locate(options.base_path).url)
+        catalog = Catalog(paths, options)
+        scan = plan_scan(catalog, declared, can_extend)
+        return cls(paths, request.assumed_local, scan, catalog.files)
+
+    def spark_schema(self) -> StructType:
+        return StructType.fromJson(schemas.to_spark(self.scan.schema))
+
+    def refreshed(self) -> Load:
+        return replace(self, files=tasks.relist(self.paths, self.scan.options, self.files))
+
+
+@dataclass
+class _Task(InputPartition):
+    pieces: list[Piece]
+    planned: list[File] | None = None  # the last task's: every file of the plan
+
+
+class TFRecordReader(DataSourceReader):
+    def __init__(self, load: Load) -> None:
+        warn_if_slow()
+        self._load = load
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_load": replace(self._load, files=[])}  # each task is sent its own files
+
+    def partitions(self) -> list[InputPartition]:
+        files = self._load.files
+        *others, last = tasks.plan_tasks(files, self._load.scan.options)
+        return [*map(_Task, others), _Task(last, files)]
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        assert isinstance(partition, _Task)
+        load, pieces = self._load, partition.pieces
+        check_default_fs(load.assumed_local)
+        options = load.scan.options
+        if partition.planned is not None:
+            pieces = tasks.catch_up(load.paths, options, partition.planned, pieces)
+        time_zone = task_setting("spark.sql.session.timeZone") or options.session.time_zone
+        return Reader(load.scan, time_zone).read(pieces)

@@ -1,0 +1,43 @@
+"""The DataSource. Every JVM imports this module, so the rest is imported only on use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pyspark.sql.datasource import DataSource, DataSourceReader, DataSourceWriter
+from pyspark.sql.types import StructType
+
+if TYPE_CHECKING:
+    from sparktfr.dataset.session import Session
+    from sparktfr.spark.reader import Load
+
+
+class TFRecordSource(DataSource):
+    # Planning runs in a process with no SparkSession, so `register` puts the settings in a subclass.
+    session: Session | None = None
+    _load: Load | None = None
+
+    @classmethod
+    def name(cls) -> str:
+        return "tfrecord"
+
+    def schema(self) -> StructType:
+        from sparktfr.spark.reader import Load
+
+        # Spark pickles this instance afterwards, so what was inferred reaches `reader`.
+        self._load = Load.infer(self.options, self.session)
+        return self._load.spark_schema()
+
+    def reader(self, schema: StructType) -> DataSourceReader:
+        from sparktfr.spark.reader import Load, TFRecordReader
+
+        # Let go of the listing: Spark sends this instance to every task.
+        load, self._load = self._load, None
+        if load and load.spark_schema().names == schema.names:
+            return TFRecordReader(load.refreshed())
+        return TFRecordReader(Load.declared(self.options, self.session, schema))
+
+    def writer(self, schema: StructType, overwrite: bool) -> DataSourceWriter:
+        from sparktfr.spark.writer import TFRecordWriter
+
+        return TFRecordWriter(self.options, self.session, schema, overwrite)

@@ -1,0 +1,60 @@
+"""Adapts a write to Spark's Arrow writer."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import cast
+
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
+from pyspark.sql.types import StructType
+
+from sparktfr.codec.engine import warn_if_slow
+from sparktfr.dataset import schema as schemas
+from sparktfr.dataset.options import OverwriteMode, WriteOptions, as_path
+from sparktfr.dataset.output import SaveMode
+from sparktfr.dataset.session import Session
+from sparktfr.dataset.writer import Write, Written
+from sparktfr.spark.request import Request, check_default_fs, task_setting
+from sparktfr.spark.session import OVERWRITE_MODE_KEY
+
+
+@dataclass
+class _Message(WriterCommitMessage):
+    written: Written
+    # Only tasks see the session's setting as it is at write time.
+    session_mode: OverwriteMode
+
+
+class TFRecordWriter(DataSourceArrowWriter):
+    def __init__(
+        self,
+        options: Mapping[str, str],
+        session: Session | None,
+        schema: StructType,
+        overwrite: bool,
+    ) -> None:
+        warn_if_slow()
+        request = Request.of(options, session)
+        mode = SaveMode.parse(request.save_mode or ("overwrite" if overwrite else "append"))
+        parsed = WriteOptions.parse(request.options, request.session)
+        arrow_schema = schemas.from_spark(schema.jsonValue())
+        self._write = Write.plan(as_path(request.paths), arrow_schema, mode, parsed)
+        self._assumed_local = request.assumed_local
+
+    def write(self, iterator: Iterator[pa.RecordBatch]) -> WriterCommitMessage:
+        check_default_fs(self._assumed_local)
+        context = TaskContext.get()
+        assert context
+        written = self._write.run_task(iterator, context.partitionId())
+        return _Message(
+            written, OverwriteMode((task_setting(OVERWRITE_MODE_KEY) or "static").lower())
+        )
+
+    def commit(self, messages: list[WriterCommitMessage | None]) -> None:
+        results = cast(list[_Message], messages)
+        mode = results[0].session_mode if results else OverwriteMode.DYNAMIC  # deletes the least
+        self._write.commit((result.written for result in results), mode)
+
+    def abort(self, messages: list[WriterCommitMessage | None]) -> None:
+        self._write.output.abort()

@@ -1,0 +1,75 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.needs import missing
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Set before any JVM starts, so that workers inherit them.
+os.environ.update(
+    PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    PYSPARK_PYTHON=sys.executable,
+    SPARK_LOCAL_IP="127.0.0.1",
+    SPARK_LOCAL_HOSTNAME="localhost",
+    AWS_EC2_METADATA_DISABLED="true",
+    TF_CPP_MIN_LOG_LEVEL="3",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "spark" in item.fixturenames:
+            item.add_marker(pytest.mark.spark)
+
+
+@pytest.fixture(params=["kernel", "reference"])
+def engine(request, monkeypatch):
+    """Runs a test once on each engine, in this process."""
+    monkeypatch.setenv("SPARKTFR_ENGINE", request.param)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    folder = Path(os.environ.get("SPARKTFR_CORPUS", ROOT.parent / "shared" / "corpus"))
+    if not (folder / "expected.json").exists():
+        missing(f"no corpus of real files at {folder}: set SPARKTFR_CORPUS")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def tf():
+    import tensorflow
+
+    return tensorflow
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    """The one local session. To change settings, use `spark.newSession()`."""
+    from pyspark.sql import SparkSession
+
+    session = (
+        SparkSession.builder.master("local[2]")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .config("spark.sql.shuffle.partitions", "2")
+        .config("spark.sql.session.timeZone", "UTC")
+        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
+        .getOrCreate()
+    )
+    yield session
+    session.stop()
