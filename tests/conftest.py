@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support import services
 from tests.support.needs import missing
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -55,6 +56,24 @@ def tf():
     import tensorflow
 
     return tensorflow
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with services.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as bucket:
+        yield bucket
+
+
+@pytest.fixture(scope="session")
+def azure(tmp_path_factory):
+    with services.azurite(tmp_path_factory.mktemp("azurite")) as bucket:
+        yield bucket
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    with services.gcs_emulator(tmp_path_factory.mktemp("gcs")) as bucket:
+        yield bucket
 
 
 @pytest.fixture(scope="session")
