@@ -1,0 +1,8 @@
+"""Changes the shard count, compression or order of TFRecord files. Submit it with --help for its flags."""
+
+import sys
+
+from sparktfr.cli.main import job_main
+
+if __name__ == "__main__":
+    sys.exit(job_main("reshard"))

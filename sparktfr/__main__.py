@@ -1,0 +1,5 @@
+import sys
+
+from sparktfr.cli.main import main
+
+sys.exit(main())

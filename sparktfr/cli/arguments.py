@@ -1,0 +1,165 @@
+"""The commands, their flags and their help. It imports nothing heavy, so that help is instant."""
+
+import argparse
+from collections.abc import Callable
+from typing import NoReturn
+
+from sparktfr.errors import UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}. See {self.prog} --help.")
+
+
+def _paths(parser: argparse.ArgumentParser, source: str) -> None:
+    parser.add_argument("input", metavar="INPUT", help=source)
+    parser.add_argument("output", metavar="OUTPUT", help="a directory, local or in an object store")
+    parser.add_argument(
+        "--mode", help="if OUTPUT exists: errorifexists (the default), overwrite, append or ignore"
+    )
+
+
+def _sharding(parser: argparse.ArgumentParser, compression: str) -> None:
+    add = parser.add_argument
+    add("--shards", metavar="N", help="exactly N files of equal count, in each split")
+    add("--shard-size", metavar="SIZE", help="encoded bytes per file, before compression (256m)")
+    add("--compression", metavar="CODEC", help=f"none, gzip or zlib ({compression})")
+    add("--shuffle", action="store_true", help="put all rows in one random order")
+    add("--seed", metavar="N", help="the same seed gives the same bytes (0)")
+    add("--index", action="store_true", help="write _index/ for DALI and PyTorch readers")
+
+
+def _convert(parser: argparse.ArgumentParser) -> None:
+    _paths(parser, "a Parquet file, directory, partitioned table or glob")
+    _sharding(parser, "none")
+    add = parser.add_argument
+    add("--record-type", metavar="TYPE", help="Example (the default), SequenceExample or ByteArray")
+    add("--columns", metavar="A,B", help="write only these, and those of --with")
+    add("--with", dest="with_", action="append", metavar="NAME=SQL", help="add or replace a column")
+    add("--where", metavar="SQL", help="keep the rows for which this holds, after --with")
+    add("--split", metavar="NAME=FRACTION,...", help="write OUTPUT/NAME/ for each split")
+    add("--split-key", metavar="COLUMN", help="keep rows with one value of this in one split")
+    add("--partition-by", metavar="A,B", help="write A=value/ directories")
+    add("--reader", help="direct (pyarrow, faster), spark, or auto (direct where it is safe)")
+
+
+def _to_parquet(parser: argparse.ArgumentParser) -> None:
+    _paths(parser, _DATASET)
+    _selection(parser)
+
+
+def _reshard(parser: argparse.ArgumentParser) -> None:
+    _paths(parser, _DATASET)
+    _sharding(parser, "the input's")
+
+
+def _selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--record-type", metavar="TYPE", help="Example, SequenceExample or ByteArray"
+    )
+    parser.add_argument("--columns", metavar="A,B", help="read only these features")
+
+
+def _dataset(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", metavar="PATH", nargs="+", help=_DATASET)
+
+
+def _described(parser: argparse.ArgumentParser) -> None:
+    _dataset(parser)
+    _selection(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _head(parser: argparse.ArgumentParser) -> None:
+    _described(parser)
+    parser.add_argument("-n", "--rows", type=int, default=5, metavar="N", help="how many (5)")
+
+
+def _spec(parser: argparse.ArgumentParser) -> None:
+    _dataset(parser)
+    parser.add_argument(
+        "--label", action="append", default=[], metavar="NAME", help="give this feature no default"
+    )
+
+
+def _recover(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="the directory that the error names")
+
+
+_DATASET = "a TFRecord file, directory or glob"
+_COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None], list[str]]] = {
+    "convert": (
+        "Convert a Parquet table to TFRecord shards.",
+        _convert,
+        [
+            "clicks/ out/ --shards 8 --compression gzip",
+            "clicks/ out/ --shuffle --split train=0.9,test=0.1 --split-key user",
+            "clicks/ s3://bucket/out --with 'user=xxhash64(user)' --where 'price > 0'",
+        ],
+    ),
+    "to-parquet": (
+        "Convert TFRecord files to a Parquet table.",
+        _to_parquet,
+        ["out/train table/", "'logs/part-*' table/ --columns label,price"],
+    ),
+    "reshard": (
+        "Change the shard count, compression or order. Records pass through unchanged.",
+        _reshard,
+        ["small/ large/ --shard-size 1g", "data/ data/ --shuffle --mode overwrite"],
+    ),
+    "validate": (
+        "Check every record, and report on each feature. Exits with 1 if anything is wrong.",
+        _described,
+        ["out/", "out/ --json"],
+    ),
+    "head": ("Print the first records.", _head, ["out/train", "out/train -n 100 --json"]),
+    "schema": ("Print the columns and their Spark types.", _described, ["out/train"]),
+    "count": ("Print the number of records.", _dataset, ["out/train"]),
+    "spec": ("Print a tf.io parse spec, as Python.", _spec, ["out/train --label clicked"]),
+    "index": ("Write _index/ beside uncompressed shards.", _dataset, ["out/train"]),
+    "recover": (
+        "Finish an interrupted overwrite, or undo an interrupted append. No job may be writing.",
+        _recover,
+        ["s3://bucket/out"],
+    ),
+}
+
+
+def command_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="sparktfr",
+        description="Make, inspect and check TFRecord datasets.",
+        epilog="Each command has its own --help, with examples.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and the engine")
+    parser.add_argument("--debug", action="store_true", help=argparse.SUPPRESS)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", parser_class=_Parser)
+    for name, (purpose, _, _) in _COMMANDS.items():
+        _define(commands.add_parser(name, help=purpose), name)
+    return parser
+
+
+def job_parser(name: str, program: str) -> argparse.ArgumentParser:
+    parser = _Parser(prog=f"spark-submit {program}")
+    parser.set_defaults(command=name, version=False, debug=False)
+    _define(parser, name)
+    return parser
+
+
+def _define(parser: argparse.ArgumentParser, name: str) -> None:
+    parser.description, add_flags, examples = _COMMANDS[name]
+    parser.epilog = "examples:\n" + "\n".join(f"  {parser.prog} {line}" for line in examples)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.allow_abbrev = False  # or a later flag could break a script
+    add_flags(parser)
+    parser.add_argument(
+        "--option", action="append", metavar="KEY=VALUE", help="a connector or storage.* option"
+    )
+    parser.add_argument(
+        "--debug",
+        action="store_true",
+        default=argparse.SUPPRESS,
+        help="show tracebacks and Spark's log",
+    )

@@ -1,0 +1,116 @@
+"""Rows and reports as text for a terminal, or as JSON for a program."""
+
+import base64
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sparktfr.codec.stats import Span
+from sparktfr.errors import printable
+from sparktfr.etl.validate import Report
+
+_MOST_ITEMS = 8
+_MOST_CHARACTERS = 80
+_MOST_BYTES = 16
+_MOST_PROBLEMS = 50
+
+
+def plain(value: pa.Scalar) -> Any:
+    """Lists, dicts, numbers, text and bytes."""
+    type = value.type
+    if not value.is_valid:
+        return None
+    if pa.types.is_struct(type):
+        return {name: plain(field) for name, field in value.items()}
+    if pa.types.is_map(type):
+        return [[plain(entry[0]), plain(entry[1])] for entry in value.values]
+    if pa.types.is_list(type):
+        return [plain(item) for item in value.values]
+    if type == pa.float32():
+        return _shortest(value.as_py())
+    if pa.types.is_temporal(type):  # through NumPy, whose years do not end at 9999
+        unit = "D" if pa.types.is_date(type) else type.unit
+        return str(np.datetime64(value.value, unit)) + ("Z" if getattr(type, "tz", None) else "")
+    if pa.types.is_decimal(type):
+        return float(value.as_py()) if type.scale > 0 else int(value.as_py())
+    return value.as_py()
+
+
+def row_text(number: int, row: dict[str, Any]) -> str:
+    lines = (f"  {printable(name)}: {_short(value)}" for name, value in row.items())
+    return "\n".join([f"record {number}", *lines])
+
+
+def row_json(row: dict[str, Any]) -> str:
+    return json.dumps(_for_json(row))
+
+
+def report_text(report: Report) -> str:
+    survey = report.survey
+    table: list[tuple[str, ...]] = [("feature", "kind", "present", "length", "steps", "range")]
+    for key, stats in sorted(survey.features.items()):
+        kind = "+".join(stats.kind_names) or "none"
+        spans = map(_span_text, (stats.lengths, stats.steps, stats.numbers))
+        table.append((printable(key.name), kind, f"{stats.present:,}", *spans))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    lines = [*lines, ""] if survey.features else []
+    lines += [f"Problem: {printable(text)}" for text in report.problems[:_MOST_PROBLEMS]]
+    verdict = f"{len(report.problems):,} problem(s)" if report.problems else "OK"
+    return "\n".join([*lines, f"{survey.records:,} records in {report.files:,} file(s): {verdict}"])
+
+
+def report_json(report: Report) -> str:
+    groups: dict[str, dict[str, Any]] = {"features": {}, "featureLists": {}}
+    for key, stats in sorted(report.survey.features.items()):
+        spans = {"Length": stats.lengths, "": stats.numbers}
+        spans |= {"Steps": stats.steps} if key.is_list else {}
+        fields: dict[str, Any] = {"kinds": stats.kind_names, "present": stats.present}
+        for name, span in spans.items():
+            fields[f"min{name}"], fields[f"max{name}"] = (
+                map(_shortest, span) if span else (None, None)
+            )
+        groups["featureLists" if key.is_list else "features"][key.name] = fields
+    totals = {"records": report.survey.records, "files": report.files, "bytes": report.size}
+    document = {"ok": not report.problems, **totals, "problems": report.problems, **groups}
+    return json.dumps(_for_json(document), indent=1)
+
+
+def _shortest(number: float) -> float:
+    """0.1 for the float32 nearest to it, not 0.10000000149."""
+    return float(str(np.float32(number))) if isinstance(number, float) else number
+
+
+def _span_text(span: Span) -> str:
+    if span is None:
+        return ""
+    least, most = map(_shortest, span)
+    return str(least) if least == most else f"{least} to {most}"
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{printable(k)}: {_short(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        rest = [f"... {len(value):,} values"] if len(value) > _MOST_ITEMS else []
+        return "[" + ", ".join([*map(_short, value[:_MOST_ITEMS]), *rest]) + "]"
+    if isinstance(value, bytes) and len(value) > _MOST_BYTES:
+        return f"{value[:_MOST_BYTES]!r}... {len(value):,} bytes"
+    if isinstance(value, str) and len(value) > _MOST_CHARACTERS:
+        return f"{value[:_MOST_CHARACTERS]!r}... {len(value):,} characters"
+    return "null" if value is None else repr(value)
+
+
+def _for_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _for_json(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_for_json, value))
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # as text, since JSON has no such numbers
+    return value

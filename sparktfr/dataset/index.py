@@ -1,0 +1,41 @@
+"""Builds the index files of existing shards: a line of `offset length` for each record."""
+
+from sparktfr.codec.compression import Compression
+from sparktfr.dataset.catalog import Catalog
+from sparktfr.dataset.options import BadRecordMode
+from sparktfr.dataset.output import index_path
+from sparktfr.dataset.records import Piece, Sieve, compression_of, read_piece
+from sparktfr.dataset.shards import StagedFile
+from sparktfr.errors import MissingFileError, TFRecordError
+from sparktfr.storage.commit import Transaction
+from sparktfr.storage.listing import File
+from sparktfr.storage.location import Location
+
+
+def write_indexes(catalog: Catalog) -> list[Location]:
+    if not catalog.files:
+        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
+    for file in catalog.files:
+        if compression_of(file, catalog.options) is not Compression.NONE:
+            raise TFRecordError(
+                f"Cannot index {file.location}: readers cannot seek in a compressed file. "
+                "Run sparktfr reshard with --compression none --index."
+            )
+    return [_write_index(file, catalog) for file in catalog.files]
+
+
+def _write_index(file: File, catalog: Catalog) -> Location:
+    store, directory = catalog.options.store, file.location.parent
+    transaction, target = Transaction(store, directory), directory / index_path(file.location.name)
+    try:
+        draft, sieve = StagedFile(transaction), Sieve(file, BadRecordMode.FAILFAST)
+        for frames in read_piece(Piece(file), catalog.options):
+            sieve.run(frames, lambda payloads: None)
+            starts = (frames.bounds[:-1] + frames.offset).tolist()
+            lines = map("{} {}\n".format, starts, (frames.bounds[1:] - frames.bounds[:-1]).tolist())
+            draft.write("".join(lines).encode())
+        store.make_directory(target.parent)
+        store.move(transaction.staging / draft.close().name, target)
+    finally:
+        transaction.abort()  # nothing was recorded, so this only clears the staging
+    return target

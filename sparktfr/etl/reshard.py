@@ -1,0 +1,186 @@
+"""TFRecord to TFRecord, with another shard count, compression or order. Records stay as they are."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from sparktfr.codec import arrays
+from sparktfr.codec.engine import warn_if_slow
+from sparktfr.codec.stats import FeatureStats
+from sparktfr.codec.wire import Key
+from sparktfr.dataset import inference, partitions
+from sparktfr.dataset.catalog import Catalog, is_side_file
+from sparktfr.dataset.inference import Survey
+from sparktfr.dataset.manifest import Content
+from sparktfr.dataset.options import BadRecordMode, ReadOptions
+from sparktfr.dataset.output import INDEX_DIRECTORY, SaveMode
+from sparktfr.dataset.records import Piece, Sieve, compression_of, log, read_piece
+from sparktfr.errors import MissingFileError, TFRecordError, UsageError, some
+from sparktfr.etl import job, pipeline, validate
+from sparktfr.etl.flags import Flags
+from sparktfr.etl.job import Summary
+from sparktfr.etl.recipe import Recipe
+from sparktfr.etl.sources import DirectSource, Measure, Positions, Rows, within
+from sparktfr.spark.session import carry_over
+from sparktfr.storage.listing import File
+
+_RECORD, _DIRECTORY = "record", "directory"
+
+
+def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -> Summary:
+    started = time.monotonic()
+    warn_if_slow()
+    session = carry_over(spark)
+    reading, writing = flags.options(session)
+    store = writing.store
+    in_place = store.locate(source_path).canonical() == store.locate(target_path).canonical()
+    if in_place:
+        _check_in_place(flags)
+    output = job.prepare(store, source_path, target_path, flags.mode, in_place)
+    if output is None:
+        return Summary()
+    catalog = Catalog([source_path], reading)
+    if not catalog.files:
+        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
+    in_path = partitions.discover(catalog.files)
+    if not {"codec", "compression"} & set(map(str.lower, flags.output_options)):
+        kept = compression_of(max(catalog.files, key=lambda file: file.size), reading)
+        flags.layout.check(writing := replace(writing, compression=kept))
+
+    with job.running(spark, output):
+        surveys = _survey(spark, catalog)
+        content = _describe(catalog, surveys, in_path)
+        if flags.mode is SaveMode.APPEND:
+            output.check_extension(content)
+        reader = _RecordReader(catalog.files, reading, surveys)
+        parallelism, format = (
+            job.parallelism_of(session),
+            pipeline.job_format(flags.layout, writing),
+        )
+        recipe = Recipe(_Passthrough(bool(in_path)), flags.layout, reader.positions.total)
+        source = DirectSource(spark, reader, parallelism)
+        written = pipeline.write_shards(source, recipe, output.transaction, format, parallelism)
+        named = output.commit(
+            written.shards,
+            format,
+            content,
+            with_manifest=writing.manifest,
+            is_numbered=True,
+            spares=lambda path: in_place and _is_bystander(path),
+        )
+    return job.summarize(output, named, [""], started)
+
+
+def _check_in_place(flags: Flags) -> None:
+    if flags.mode is not SaveMode.OVERWRITE:
+        raise UsageError("To reshard in place, give --mode overwrite.")
+    if chosen := [key for key in flags.input_options if key.lower() != "maxrecordbytes"]:
+        raise UsageError(f"In place, {some(chosen)} could lose or mix shards. Write elsewhere.")
+
+
+def _is_bystander(path: str) -> bool:
+    """A file that is not a shard and does not describe one, so is not ours to remove."""
+    *directories, name = path.split("/")
+    if INDEX_DIRECTORY in directories or name == "_manifest.json":
+        return False
+    is_hidden = any(one[0] in "_." and "=" not in one for one in directories) or name[0] in "_."
+    is_stale = name.endswith((".crc", "idx", "index", "_index.json"))
+    return (is_hidden or is_side_file(name)) and not is_stale
+
+
+def _survey(spark: SparkSession, catalog: Catalog) -> list[Survey]:
+    """Each file's count and, where no manifest describes the records, what they hold."""
+    options, is_described = catalog.options, catalog.content is not None
+    log.info("Counting records")
+
+    def survey(file: File) -> Survey:
+        if not is_described:
+            lenient = replace(options, mode=BadRecordMode.DROPMALFORMED)
+            report = validate.inspect_file(file, lenient, is_opaque=False)
+            if not report.fault and not report.survey.bad_records:
+                return report.survey
+        # Other records are welcome too. Real damage shows again here, and stops the job.
+        return replace(validate.count_records(file, options, Survey()), first_fault="not parsed")
+
+    surveys = job.map_files(spark, catalog.files, survey, options)
+    for file, found in zip(catalog.files, surveys, strict=True):
+        if is_described and found.records != catalog.recorded_count(file.location):
+            raise TFRecordError(
+                f"{file.location} differs from its manifest. Run sparktfr validate."
+            )
+    return surveys
+
+
+def _describe(catalog: Catalog, surveys: list[Survey], in_path: list[pa.Field]) -> Content | None:
+    names = tuple(field.name for field in in_path)
+    if content := catalog.content:
+        lost = set(content.partition_by) - set(names) - {key.name for key in content.features}
+        schema = pa.schema([field for field in content.schema if field.name not in lost])
+        schema = pa.schema([*schema, *(one for one in in_path if one.name not in schema.names)])
+        return replace(content, schema=schema, partition_by=names)
+    total = Survey()
+    for survey in surveys:
+        total.add(survey)
+    if not total.first_fault:
+        with suppress(TFRecordError):  # no one schema fits them: the manifest will only count
+            content = inference.describe(total, catalog.options)
+            fields = [field for field in content.schema if field.name not in names]
+            return replace(content, schema=pa.schema(fields + in_path), partition_by=names)
+    return None
+
+
+class _RecordReader:
+    def __init__(self, files: list[File], options: ReadOptions, surveys: list[Survey]) -> None:
+        self._files, self._options = files, options
+        counts = np.array([survey.records for survey in surveys], np.int64)
+        self.positions = Positions(
+            [str(file.location) for file in files], arrays.offsets_of(counts)
+        )
+        self.seams = np.unique(self.positions.starts[:-1])
+        self.size = sum(survey.size for survey in surveys)
+
+    def read(self, start: int, stop: int, columns: Sequence[str]) -> Iterator[Rows]:
+        starts = self.positions.starts.tolist()
+        for file, first, end in zip(self._files, starts, starts[1:], strict=False):
+            if first < stop and end > start:
+                yield from within(self._batches(file), first, start, min(stop, end))
+
+    def record_bytes(self, measure: Measure, columns: Sequence[str]) -> float:
+        return self.size / self.positions.total
+
+    def _batches(self, file: File) -> Iterator[pa.RecordBatch]:
+        sieve, directory = Sieve(file, BadRecordMode.FAILFAST), "/".join(file.partition)
+        for frames in read_piece(Piece(file), self._options):
+            sieve.run(frames, lambda payloads: None)
+            records = arrays.binary(frames.bounds, bytes(frames.data[: frames.size]))
+            yield pa.record_batch([records], [_RECORD], metadata={_DIRECTORY: directory})
+
+
+@dataclass(frozen=True)
+class _Passthrough:
+    """Each batch holds framed records of one file, and names that file's partition."""
+
+    is_partitioned: bool
+    columns: Sequence[str] = (_RECORD,)
+    stats: Mapping[Key, FeatureStats] = field(default_factory=dict)
+
+    @property
+    def partition_by(self) -> Sequence[str]:
+        return [_DIRECTORY] if self.is_partitioned else []
+
+    def directories(self, batch: pa.RecordBatch) -> tuple[np.ndarray, list[str]]:
+        directory = batch.schema.metadata[_DIRECTORY.encode()].decode()
+        return np.zeros(batch.num_rows, np.int64), [directory]
+
+    def encoding(self) -> _Passthrough:
+        return self
+
+    def encode(self, rows: Rows) -> Iterator[pa.Array]:
+        yield rows.batch.column(0)

@@ -1,0 +1,110 @@
+"""TFRecord to Parquet.
+
+Tasks write with pyarrow, under our own commit: Spark's would delete the old output before it
+began, and would need Hadoop's jars for each store.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import SparkSession
+
+from sparktfr.codec.engine import warn_if_slow
+from sparktfr.dataset import schema as schemas
+from sparktfr.dataset.catalog import Catalog
+from sparktfr.dataset.options import ReadOptions
+from sparktfr.dataset.output import SaveMode
+from sparktfr.dataset.reader import Reader
+from sparktfr.dataset.records import Piece, log
+from sparktfr.dataset.scan import plan_scan
+from sparktfr.dataset.shards import Shard, Staged
+from sparktfr.dataset.tasks import plan_tasks
+from sparktfr.errors import TFRecordError
+from sparktfr.etl import distribute, job
+from sparktfr.etl.job import Summary
+from sparktfr.etl.parquet_files import SPARK_SCHEMA_KEY, all_nullable
+from sparktfr.spark.session import carry_over
+from sparktfr.storage.commit import Move, Transaction
+
+_ROW_GROUP_BYTES = 64 << 20
+_FILE_BYTES = 1 << 30
+
+
+def run(
+    spark: SparkSession,
+    source_path: str,
+    target_path: str,
+    mode: SaveMode,
+    given: Mapping[str, str],
+) -> Summary:
+    started = time.monotonic()
+    warn_if_slow()
+    options = ReadOptions.parse(given, carry_over(spark))
+    output = job.prepare(options.store, source_path, target_path, mode)
+    if output is None:
+        return Summary()
+    catalog = Catalog([source_path], options)
+    scan = plan_scan(catalog, None)
+    if not scan.schema:
+        raise TFRecordError(f"{catalog.name} has no features, and a Parquet file needs a column.")
+    schema, transaction = _parquet_schema(scan.schema), output.transaction
+
+    def write(task: tuple[int, list[Piece]]) -> list[Shard]:
+        batches = Reader(scan, options.session.time_zone).read(task[1])
+        return list(_write_files(transaction, task[0], _row_groups(batches, schema)))
+
+    with job.running(spark, output):
+        log.info("Writing Parquet")
+        results = distribute.run_each(
+            spark, list(enumerate(plan_tasks(catalog.files, options))), write
+        )
+        shards = [shard for result in results for shard in result]
+        shards = shards or list(_write_files(transaction, 0, iter([schema.empty_table()])))
+        named = {
+            f"part-{shard.part:05d}-{transaction.job}-c{shard.roll:03d}.snappy.parquet": shard
+            for shard in shards
+        }
+        output.commit_files(
+            [Move(one.file.name, name, one.file.size) for name, one in named.items()]
+        )
+    return job.summarize(output, named, [""], started)
+
+
+def _parquet_schema(schema: pa.Schema) -> pa.Schema:
+    """With Spark's own beside it, which alone keeps vectors. Spark 4.0 refuses one with a void."""
+    schema = all_nullable(schema)
+    text = json.dumps(schemas.to_spark(schema))
+    return schema if '": "void"' in text else schema.with_metadata({SPARK_SCHEMA_KEY: text})
+
+
+def _row_groups(batches: Iterator[pa.RecordBatch], schema: pa.Schema) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch.cast(schema))
+        size += batch.nbytes
+        if size >= _ROW_GROUP_BYTES:
+            yield pa.Table.from_batches(held, schema)
+            held, size = [], 0
+    if held:
+        yield pa.Table.from_batches(held, schema)
+
+
+def _write_files(
+    transaction: Transaction, task: int, groups: Iterator[pa.Table]
+) -> Iterator[Shard]:
+    store, group, roll = transaction.store, next(groups, None), 0
+    while group is not None:
+        place, rows = transaction.new_file(), 0
+        with store.attempt("write", place), store.create(place) as stream:
+            with pq.ParquetWriter(stream, group.schema) as writer:
+                while group is not None and stream.tell() < _FILE_BYTES:
+                    writer.write_table(group)
+                    rows, group = rows + group.num_rows, next(groups, None)
+            size = stream.tell()
+        yield Shard("", task, roll, rows, Staged(place.name, size))
+        roll += 1
