@@ -1,5 +1,6 @@
 import os
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import services
 from tests.support.needs import missing
+from tests.support.places import Place
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -74,6 +76,18 @@ def azure(tmp_path_factory):
 def gcs(tmp_path_factory):
     with services.gcs_emulator(tmp_path_factory.mktemp("gcs")) as bucket:
         yield bucket
+
+
+@pytest.fixture
+def place(request, tmp_path):
+    """A path that does not exist yet: local, or on the store that `places.on` names."""
+    store = getattr(request, "param", "local")
+    if store == "local":
+        return Place(str(tmp_path / "data"))
+    if store == "fsspec":
+        return Place(f"memory:///{uuid.uuid4().hex}/data")
+    bucket = request.getfixturevalue(store)
+    return Place(f"{bucket.url}/{uuid.uuid4().hex}/data", bucket.options)
 
 
 @pytest.fixture(scope="session")

@@ -70,7 +70,8 @@ class Catalog:
             raise TFRecordError(f"{resized[0].text} Restore the file, or delete the manifest.")
         if missing and not options.ignore_missing_files:
             raise TFRecordError(
-                f"{missing[0].text} Restore it, set ignoreMissingFiles=true, or delete the manifest."
+                f"{missing[0].text} Restore it, set ignoreMissingFiles=true, "
+                "or delete the manifest."
             )
         if missing:
             log.warning("Skipped %d missing file(s). %s", len(missing), missing[0].text)
@@ -99,20 +100,20 @@ class Catalog:
 
     def discrepancies(self) -> Iterator[Discrepancy]:
         entries = self._listing.entries
-        occupied = {place.parent for place, entry in entries.items() if not entry.is_dir}
         for root, found in self.manifests.items():
             where = root / manifest.NAME
+            gone = found.in_partitions_gone({one for one in found.files if root / one in entries})
             for path, listed in found.files.items():
                 place = root / path
                 if (entry := entries.get(place)) and entry.size != listed.size:
                     text = f"{place} has {entry.size} bytes, but {where} says {listed.size}."
                     yield Discrepancy(text, is_resized=True)
                 elif not entry and self._listing.covers(place):
-                    if place.parent == root or place.parent in occupied:
+                    if path not in gone:
                         text = f"{place} is missing, but {where} lists it."
                         yield Discrepancy(text, is_missing=True)
                     else:
-                        yield Discrepancy(f"{where} lists {place}, whose partition is gone.")
+                        yield Discrepancy(f"{where} lists {place}, whose partition was removed.")
         for file in self.files:
             home = self._roots[file.location.parent]
             if home and self.recorded_count(file.location) is None:

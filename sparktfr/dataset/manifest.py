@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
+from posixpath import dirname
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -81,6 +82,11 @@ class Manifest:
     @property
     def records(self) -> int:
         return sum(file.records for file in self.files.values())
+
+    def in_partitions_gone(self, present: Container[str]) -> set[str]:
+        """The listed files of each partition that has none of its own among `present`."""
+        left = {"", *(dirname(path) for path in self.files if path in present)}
+        return {path for path in self.files if dirname(path) not in left}
 
     def extend(self, new: Manifest, removed: set[str]) -> Manifest:
         kept = {path: file for path, file in self.files.items() if path not in removed}
@@ -180,9 +186,13 @@ def _content(fields: dict[str, Any]) -> Content:
         features[Key(name, bool(one.get("featureList")))] = Profile(
             feature, bool(one["everAbsent"]), _span(one, "Length"), _span(one, "Steps")
         )
+    try:
+        schema = schemas.from_spark(fields["schema"])
+    except TFRecordError:
+        raise ValueError("its schema has a type that is unknown") from None
     return Content(
         RecordType(fields["recordType"]),
-        schemas.from_spark(fields["schema"]),
+        schema,
         features,
         tuple(fields["partitionBy"]),
         fields["timeZone"],

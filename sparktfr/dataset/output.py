@@ -18,8 +18,9 @@ from sparktfr.errors import OutputExistsError, TFRecordError, UsageError, warn
 from sparktfr.storage import commit, globs
 from sparktfr.storage.commit import STAGING, SUCCESS, Change, Move, Transaction
 from sparktfr.storage.committed import Committed, is_partition
+from sparktfr.storage.filesystems import HDFS_SCHEMES, NATIVE_SCHEMES
 from sparktfr.storage.listing import is_hidden
-from sparktfr.storage.location import Location
+from sparktfr.storage.location import Location, hadoop_home
 from sparktfr.storage.store import Entry, Store
 
 INDEX_DIRECTORY = "_index"
@@ -59,7 +60,12 @@ class Output:
         if entry and not entry.is_dir:
             refusal = TFRecordError if output._may_exist else OutputExistsError
             raise refusal(f"The output {root} already exists, and is a file. Name a directory.")
-        output._inspect()
+        half_appended = output._inspect().half_appended
+        if mode is SaveMode.APPEND and any(map(root.contains, half_appended)):
+            warn(
+                f"An earlier append to {root} is unfinished. sparktfr leaves its files out, but "
+                f"other readers do not. {commit.remedy(root)}"
+            )
         return output
 
     @property
@@ -122,8 +128,8 @@ class Output:
             new = Manifest(content, format.compression.value, _listed(named, dataset))
             extends = is_append or is_dynamic
             if extends and (old := self._manifest(committed, dataset)):
-                removed = {inner for path in replaced if (inner := _within(path, dataset))}
-                new = self._extend(old, new, removed)
+                gone = old.in_partitions_gone(_all_within(kept, dataset))
+                new = self._extend(old, new, gone | _all_within(replaced, dataset))
             elif not with_manifest:
                 continue
             elif any(_within(path, dataset) for path in kept):
@@ -195,11 +201,13 @@ class Output:
         return {path for path in files if not is_dynamic or commit.directories_of([path]) & written}
 
     def _publish(self, change: Change, existing: Mapping[str, Entry]) -> None:
-        targets = {move.target for move in change.moves}
+        moved = {move.target for move in change.moves}
+        targets = {*moved, *change.texts, *change.markers}
         needed = commit.directories_of(targets)
         for path, entry in existing.items():
             # A move that can never succeed would leave a commit that nothing can finish.
-            if path in (targets if entry.is_dir else needed):
+            is_blocking = path in (targets if entry.is_dir else needed)
+            if is_blocking or (change.is_append and path in moved):
                 raise TFRecordError(f"{entry.location} is in the way of the output. Remove it.")
         self.transaction.commit(change)
 
@@ -270,6 +278,10 @@ def _within(path: str, dataset: str) -> str | None:
     return path[len(dataset) + 1 :] if path.startswith(f"{dataset}/") else None
 
 
+def _all_within(paths: Iterable[str], dataset: str) -> set[str]:
+    return {inner for path in paths if (inner := _within(path, dataset))}
+
+
 def _is_shard(path: str, entry: Entry) -> bool:
     *directories, name = path.split("/")
     is_visible = all(is_partition(one) or one[0] not in "_." for one in directories)
@@ -278,6 +290,8 @@ def _is_shard(path: str, entry: Entry) -> bool:
 
 def _refuse_glob(store: Store, root: Location) -> None:
     """Brackets and the like are plain text in a name, unless they do match something."""
+    if root.scheme not in NATIVE_SCHEMES and set(root.path) & set("*?["):
+        raise UsageError(f"The output {root} is a glob to fsspec. Name it without *, ? or [.")
     if not globs.is_glob(root.path) or store.stat(root):
         return
     pattern = root
@@ -295,6 +309,8 @@ def _refuse_precious(root: Location) -> None:
     if place.is_local:
         for what, path in (("your home", os.path.expanduser("~")), ("the working", os.getcwd())):
             precious[f"{what} directory, or holds it"] = place._replace(path=path).canonical()
+    elif place.scheme in HDFS_SCHEMES:
+        precious["your home directory, or holds it"] = place._replace(path=hadoop_home())
     for what, kept in precious.items():
         if place.contains(kept):
             raise UsageError(f"Refusing to overwrite {root}: it is {what}. Name a subdirectory.")

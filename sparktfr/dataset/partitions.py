@@ -95,7 +95,7 @@ def _text(value: Any, type: pa.DataType) -> str:
     number = np.float64(value) if type == pa.float64() else np.float32(value)
     if not np.isfinite(number):
         return {"inf": "Infinity", "-inf": "-Infinity"}.get(str(number), "NaN")
-    if number == 0 or 1e-3 <= abs(number) < 1e7:
+    if number == 0 or 1e-3 <= abs(value) < 1e7:
         return np.format_float_positional(number, trim="0")
     digits, _, exponent = np.format_float_scientific(number, trim="0").partition("e")
     return f"{digits}E{int(exponent)}"

@@ -10,6 +10,7 @@ from sparktfr.dataset.options import ReadOptions
 from sparktfr.dataset.records import Piece, log, vanished
 from sparktfr.errors import MissingFileError, TFRecordError
 from sparktfr.storage.listing import File
+from sparktfr.storage.location import Location
 from sparktfr.storage.store import for_each
 
 _PROBE_BYTES = 1 << 20
@@ -62,7 +63,7 @@ def relist(paths: Sequence[str], options: ReadOptions, before: Sequence[File]) -
     _ = catalog.content  # checks the manifests
     now = {file.location for file in catalog.files}
     gone = [file for file in before if file.location not in now]
-    if gone and set(catalog.files) <= set(before):
+    if gone and _versions(catalog.files) <= _versions(before):
         if not options.ignore_missing_files:
             raise vanished(gone[0])
         log.warning("Skipped %d missing file(s), such as %r.", len(gone), str(gone[0].location))
@@ -79,12 +80,17 @@ def catch_up(
     files = relist(paths, options, planned)
     if own == [Piece(file) for file in planned]:  # no other task can have read the old files
         return [Piece(file) for file in files]
-    known, now = set(planned), set(files)
-    stale = [file for file in planned if file not in now]
+    known, now = _versions(planned), _versions(files)
+    stale = [file for file in planned if (file.location, file.size) not in now]
     present = {file.location for file in files}
     if stale and (not options.ignore_missing_files or any(f.location in present for f in stale)):
         raise TFRecordError(
             f"{stale[0].location} was replaced after this read was planned. "
             "Load the path or create the view again."
         )
-    return own + [Piece(file) for file in files if file not in known]
+    return own + [Piece(file) for file in files if (file.location, file.size) not in known]
+
+
+def _versions(files: Sequence[File]) -> set[tuple[Location, int]]:
+    # Not the times: copies of a local file on several machines differ in them.
+    return {(file.location, file.size) for file in files}

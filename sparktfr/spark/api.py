@@ -4,12 +4,12 @@ import json
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.functions import lit, reflect
 from pyspark.sql.types import StructType
 
-from sparktfr.dataset.options import as_path, as_paths, as_text
+from sparktfr.dataset.options import ReadOptions, WriteOptions, as_path, as_paths, as_text
 from sparktfr.dataset.output import SaveMode
 from sparktfr.dataset.session import Session
 from sparktfr.errors import OutputExistsError, UsageError, warn
@@ -56,6 +56,7 @@ def read(
     Partition columns that `schema` lacks are appended to it, and so is `fileColumn`.
     """
     paths, given = as_paths(path), as_text(options)
+    ReadOptions.parse(given)  # here too, as a notebook never shows the planner's warnings
     if schema is not None:
         given[SCHEMA_KEY] = json.dumps(_struct(schema).jsonValue())
     _register(spark, _OWN_NAME, carry_over(spark))
@@ -76,7 +77,9 @@ def write(
     save_mode, target = SaveMode.parse(mode), as_path(path)
     if isinstance(partitionBy, str) and partitionBy in df.columns:
         partitionBy = [partitionBy]  # even if it has a comma
-    given = as_text({**options, "partitionBy": partitionBy, SAVE_MODE_KEY: save_mode.value})
+    given = as_text({**options, "partitionBy": partitionBy})
+    WriteOptions.parse(given)  # here too, as a notebook never shows the planner's warnings
+    given[SAVE_MODE_KEY] = save_mode.value
     _register(df.sparkSession, _OWN_NAME, carry_over(df.sparkSession))
     spark_mode = "overwrite" if save_mode is SaveMode.OVERWRITE else "append"
     try:
@@ -110,9 +113,9 @@ def _register(spark: SparkSession, name: str, session: Session) -> None:
 
 
 def _is_on_classpath(spark: SparkSession, jvm_class: str) -> bool:
-    # Analysing `reflect` looks the class up, and runs nothing.
+    # A format can be named by its class. With a schema and no path, nothing is read.
     try:
-        _ = spark.range(0).select(reflect(lit(jvm_class), lit("noSuchMethod"))).schema
-    except PySparkException as error:
-        return "UNEXPECTED_STATIC_METHOD" in str(error)
+        _ = spark.read.format(jvm_class).schema("probe int").load().schema
+    except (PySparkException, Py4JError) as error:
+        return "DATA_SOURCE_NOT_FOUND" not in str(error)
     return True

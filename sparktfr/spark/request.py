@@ -1,8 +1,11 @@
 """What Spark hands a source: options in the planner, and local properties in a task."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from xml.etree import ElementTree
 
 from pyspark import TaskContext
 
@@ -13,6 +16,7 @@ from sparktfr.storage import location
 # How `sparktfr.read` and `sparktfr.write` pass on what Spark would refuse or keep to itself.
 SCHEMA_KEY = "sparktfr.schema"
 SAVE_MODE_KEY = "sparktfr.savemode"
+_HADOOP_CONF_VARIABLES = ("HADOOP_CONF_DIR", "YARN_CONF_DIR")
 
 
 @dataclass(frozen=True)
@@ -30,9 +34,9 @@ class Request:
         paths += [options.pop("path")] if "path" in options else []
         if not paths:
             raise UsageError(
-                "No path was given. Pass one to load() or save(). Catalog tables are not supported, "
-                "as Spark hides their path from a Python source: use CREATE TEMPORARY VIEW name "
-                "USING tfrecord OPTIONS (path '...')."
+                "No path was given. Pass one to load() or save(). Catalog tables are not "
+                "supported, as Spark hides their path from a Python source: use CREATE TEMPORARY "
+                "VIEW name USING tfrecord OPTIONS (path '...')."
             )
         schema, save_mode = options.pop(SCHEMA_KEY, None), options.pop(SAVE_MODE_KEY, None)
         return cls(paths, options, session or Session(time_zone=None), schema, save_mode)
@@ -53,10 +57,27 @@ def task_setting(key: str) -> str | None:
 
 
 def check_default_fs(assumed_local: Sequence[str]) -> None:
-    default = task_setting("spark.hadoop.fs.defaultFS") or task_setting("fs.defaultFS")
-    if assumed_local and default and not location.parse(default).is_local:
+    if not assumed_local:
+        return
+    explicit = task_setting("fs.defaultFS") or task_setting("spark.hadoop.fs.defaultFS")
+    if (default := explicit or _site_default_fs()) and not location.parse(default).is_local:
         raise TFRecordError(
             f"The path {assumed_local[0]} has no scheme and fs.defaultFS is {default}, which Spark "
             "hides from a Python source. Give the path a scheme, or use sparktfr.read, "
             "sparktfr.write or sparktfr.register."
         )
+
+
+def _site_default_fs() -> str | None:
+    """From the first core-site.xml on Spark's classpath, whose settings Spark shows to no task."""
+    variables = os.environ
+    spark_conf = variables.get("SPARK_CONF_DIR") or f"{variables.get('SPARK_HOME')}/conf"
+    for folder in filter(None, [spark_conf, *map(variables.get, _HADOOP_CONF_VARIABLES)]):
+        with suppress(OSError, ElementTree.ParseError):
+            settings = ElementTree.parse(os.path.join(folder, "core-site.xml")).iter("property")
+            site = {
+                one.findtext("name", "").strip(): one.findtext("value", "").strip()
+                for one in settings
+            }
+            return site.get("fs.defaultFS") or site.get("fs.default.name")
+    return None

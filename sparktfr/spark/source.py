@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class TFRecordSource(DataSource):
-    # Planning runs in a process with no SparkSession, so `register` puts the settings in a subclass.
+    # The planner's process has no SparkSession, so `register` puts the settings in a subclass.
     session: Session | None = None
     _load: Load | None = None
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import posixpath
+import shlex
 import uuid
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
@@ -33,7 +34,7 @@ class Move(NamedTuple):
 class Change:
     """The commit record. Paths are relative to the root."""
 
-    # Only adds files, under names of its own. If unfinished it is undone, where others are finished.
+    # An append only adds files, under names of its own. Recovery undoes it, and finishes others.
     is_append: bool
     moves: list[Move]
     deletions: list[str] = field(default_factory=list)
@@ -64,8 +65,10 @@ class Transaction:
     def commit(self, change: Change) -> None:
         self._check_staged(change.moves)
         if change.is_append:
+            others = [other for _, other in unfinished(self.store, self.root)]
             for name in (*change.texts, *change.markers):
-                change.previous[name] = self.store.read_text(self.root / name)
+                text = self.store.read_text(self.root / name)
+                change.previous[name] = text_before(others, name, text)
         self._publish(self._record, json.dumps({"version": _RECORD_VERSION, **asdict(change)}))
         try:
             self._finish(change, change.moves)
@@ -114,8 +117,10 @@ class Transaction:
     def _resume(self, change: Change) -> None:
         staged = {entry.location.name for entry in self.store.children(self.staging)}
         for move in change.moves:
-            moved = move.staged in staged or self.store.stat(self.root / move.target)
-            if not moved or (moved is not True and moved.size != move.size):
+            if move.staged in staged:
+                continue
+            moved = self.store.stat(self.root / move.target)
+            if not moved or moved.size != move.size:
                 raise TFRecordError(
                     f"Cannot finish the commit to {self.root}: {move.target} is neither staged nor "
                     f"in place. Delete {self._record} and write the dataset again."
@@ -126,7 +131,10 @@ class Transaction:
         store, root = self.store, self.root
         self._delete([move.target for move in change.moves], ())
         for name, text in change.texts.items():
-            if store.read_text(root / name) == text:  # else a later write has replaced it
+            now = store.read_text(root / name)
+            # Where a move cannot replace a file, it may have stopped after deleting the old one.
+            is_cut_short = now is None and not store.stat((root / name).parent / SUCCESS)
+            if now == text or is_cut_short:  # else a later write has replaced it
                 self._restore(name, change.previous[name])
         for marker in change.markers:
             if change.previous[marker] is not None:
@@ -171,6 +179,8 @@ class Transaction:
             for path in paths + [part for move in change.moves for part in move[:2]]:
                 if {"", ".."} & set(path.split("/")):
                     raise ValueError(f"it names {path!r}, outside the dataset")
+            if change.is_append and {*change.texts, *change.markers} - change.previous.keys():
+                raise ValueError("it does not say what the append replaced")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise TFRecordError(f"Cannot use the commit record {self._record}: {error}.") from None
         return change
@@ -181,6 +191,14 @@ def unfinished(store: Store, root: Location) -> list[tuple[Transaction, Change]]
     jobs = [name.removesuffix(_RECORD_SUFFIX) for name in names if name.endswith(_RECORD_SUFFIX)]
     transactions = [Transaction(store, root, job) for job in jobs]
     return [(one, change) for one in transactions if (change := one._load())]
+
+
+def text_before(changes: Iterable[Change], name: str, text: str | None) -> str | None:
+    """What a small file held before whichever unfinished append gave it this text."""
+    for change in changes:
+        if change.is_append and text is not None and change.texts.get(name) == text:
+            return change.previous[name]
+    return text
 
 
 def recover(store: Store, root: Location) -> list[str]:
@@ -200,7 +218,7 @@ def recover(store: Store, root: Location) -> list[str]:
 
 
 def remedy(root: Location) -> str:
-    return f"Once no job is writing there, run: sparktfr recover {root}"
+    return f"Once no job is writing there, run: sparktfr recover {shlex.quote(str(root))}"
 
 
 def directories_of(paths: Iterable[str]) -> set[str]:

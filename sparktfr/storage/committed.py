@@ -1,7 +1,6 @@
 """What a directory holds once unfinished commits are taken into account."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 from sparktfr.errors import TFRecordError
 from sparktfr.storage import commit
@@ -55,16 +54,19 @@ class Committed:
     def read_text(self, place: Location) -> str | None:
         text = self._store.read_text(place)
         for root, change in self._appends:
-            name = place.relative_to(root)
-            if root.contains(place) and name in change.texts and change.texts[name] == text:
-                return change.previous[name]
+            if root.contains(place):
+                before = commit.text_before([change], place.relative_to(root), text)
+                if before != text:
+                    return before
         return text
 
     def _changes(self, root: Location, must_reach: bool) -> list[Change]:
-        # Credentials often reach no higher than the dataset itself.
-        with suppress(() if must_reach else TFRecordError):  # type: ignore[arg-type]
-            return [change for _, change in commit.unfinished(self._store, root)]
-        return []
+        try:
+            if not must_reach and not self._store.children(root / commit.STAGING):
+                return []
+        except TFRecordError:  # credentials often reach no higher than the dataset itself
+            return []
+        return [change for _, change in commit.unfinished(self._store, root)]
 
 
 def _touches(root: Location, change: Change, directories: set[Location]) -> bool:

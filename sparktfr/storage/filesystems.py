@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
@@ -16,6 +18,20 @@ from sparktfr.storage.location import AZURE_SCHEMES, Location
 
 S3_SCHEMES = ("s3", "s3a", "s3n")
 GCS_SCHEMES = ("gs", "gcs")
+HDFS_SCHEMES = ("hdfs", "viewfs")
+NATIVE_SCHEMES = ("file", *S3_SCHEMES, *GCS_SCHEMES, *AZURE_SCHEMES, *HDFS_SCHEMES)
+
+_SECRET_VARIABLES = (
+    *("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *("AZURE_STORAGE_SAS_TOKEN", "AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_KEY"),
+)
+_VARIABLES = (
+    *_SECRET_VARIABLES,
+    *("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE"),
+    *("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT"),
+    *("STORAGE_EMULATOR_HOST", "GOOGLE_APPLICATION_CREDENTIALS"),
+)
+_REGIONAL_ENDPOINT = re.compile(r"s3[.-]([a-z]{2}(?:-[a-z]+)+-\d+)\.amazonaws\.com")
 
 
 @dataclass(frozen=True)
@@ -36,8 +52,14 @@ class StorageOptions:
             self.secret_key,
             self.token,
             *(value for _, value in self.fsspec),
+            *map(os.environ.get, _SECRET_VARIABLES),
         ]
-        return [value for value in values if isinstance(value, str) and len(value) > 3]
+        return [value.lstrip("?") for value in values if isinstance(value, str) and len(value) > 3]
+
+    def redact(self, text: str) -> str:
+        for secret in sorted(self.secrets, key=len, reverse=True):  # one may hold another
+            text = text.replace(secret, "[secret]")
+        return text
 
 
 def resolve(location: Location, options: StorageOptions) -> tuple[fs.FileSystem, str]:
@@ -46,15 +68,27 @@ def resolve(location: Location, options: StorageOptions) -> tuple[fs.FileSystem,
     if location.is_local:
         return fs.LocalFileSystem(), str(location)
     if scheme in S3_SCHEMES:
-        return _s3(authority, options), authority + path
+        return _connect(_s3, authority, options), authority + path
     if scheme in GCS_SCHEMES:
-        return _gcs(options), authority + path
+        return _connect(_gcs, options), authority + path
     if scheme in AZURE_SCHEMES:
         container, _, host = authority.partition("@")
-        return _azure(host, options), container + path
-    if scheme in ("hdfs", "viewfs"):
-        return _hdfs(scheme, authority), path or "/"
+        return _connect(_azure, host, options), container + path
+    if scheme in HDFS_SCHEMES:
+        return _connect(_hdfs, scheme, authority), path or "/"
     return _fsspec(location, options)
+
+
+def _connect(build: Callable[..., fs.FileSystem], *arguments: Any) -> fs.FileSystem:
+    """A client is kept until a variable changes, as when a notebook's user corrects one."""
+    return _client(build, arguments, tuple(map(os.environ.get, _VARIABLES)))
+
+
+@lru_cache(maxsize=64)
+def _client(
+    build: Callable[..., fs.FileSystem], arguments: tuple[Any, ...], variables: object
+) -> fs.FileSystem:
+    return build(*arguments)
 
 
 def _env(*names: str) -> str | None:
@@ -66,13 +100,17 @@ def _split_endpoint(endpoint: str) -> tuple[str, str]:
     return url.scheme, url.netloc
 
 
-@lru_cache(maxsize=32)
 def _s3(bucket: str, options: StorageOptions) -> fs.FileSystem:
     # The constructor, unlike a URI, reads none of these variables itself.
     endpoint = options.endpoint or _env("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
     region = options.region or _env("AWS_REGION", "AWS_DEFAULT_REGION")
     if bool(options.access_key) != bool(options.secret_key):
         raise UsageError("S3 needs both storage.accessKey and storage.secretKey, or neither.")
+    host = _split_endpoint(endpoint)[1] if endpoint else ""
+    if regional := _REGIONAL_ENDPOINT.fullmatch(host):  # S3A takes the region from there too
+        region = options.region or regional[1]
+    elif host == "s3.amazonaws.com":  # it serves one region, but S3A takes it for any
+        endpoint = None
     if not endpoint and not options.region:
         try:
             region = fs.resolve_s3_region(bucket)
@@ -92,7 +130,6 @@ def _s3(bucket: str, options: StorageOptions) -> fs.FileSystem:
     )
 
 
-@lru_cache(maxsize=32)
 def _gcs(options: StorageOptions) -> fs.FileSystem:
     arguments: dict[str, Any] = {"anonymous": options.anonymous}
     if endpoint := options.endpoint or _env("STORAGE_EMULATOR_HOST"):
@@ -104,7 +141,6 @@ def _gcs(options: StorageOptions) -> fs.FileSystem:
     return fs.GcsFileSystem(retry_time_limit=timedelta(minutes=1), **arguments)
 
 
-@lru_cache(maxsize=32)
 def _azure(host: str, options: StorageOptions) -> fs.FileSystem:
     account, _, domain = host.partition(".")
     account = (
@@ -135,7 +171,6 @@ def _azure(host: str, options: StorageOptions) -> fs.FileSystem:
     return fs.AzureFileSystem(account, **arguments)
 
 
-@lru_cache(maxsize=32)
 def _hdfs(scheme: str, authority: str) -> fs.FileSystem:
     host, _, port = authority.partition(":")
     try:
@@ -154,7 +189,7 @@ def _fsspec(location: Location, options: StorageOptions) -> tuple[fs.FileSystem,
         filesystem, path = url_to_fs(str(location), **dict(options.fsspec))
     except (ImportError, ValueError) as error:
         raise UsageError(
-            f"Cannot open {location}: {error}. Schemes other than file, s3, gs, abfs and hdfs "
-            "need fsspec, and that scheme's package."
+            f"Cannot open {location}: {options.redact(str(error)).rstrip('.')}. Schemes other "
+            "than file, s3, gs, abfs and hdfs need fsspec, and that scheme's package."
         ) from None
     return fs.PyFileSystem(fs.FSSpecHandler(filesystem)), path

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from sparktfr.errors import UsageError
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?://([^/]*)|(?=/))(.*)", re.DOTALL)
+_PASSWORD = re.compile(r"[^/@]*:(?!\d*(/|$))[^@]*@")
+_SIGNATURE = re.compile(r"[?&](sig|(x-amz-|x-goog-)?signature)=", re.IGNORECASE)
 AZURE_SCHEMES = ("abfs", "abfss", "wasb", "wasbs", "az")
 
 
@@ -70,19 +72,20 @@ def parse(text: str, default_fs: str | None = None) -> Location:
     if url := _URL.fullmatch(text):
         scheme, authority, path = url[1].lower(), url[2] or "", url[3]
         # No part of the text goes into this message.
-        if (
-            re.match(r"[^/@]*:(?!\d*(/|$))[^@]*@", authority + path)
-            or "?sig=" in path
-            or "&sig=" in path
-        ):
+        if _PASSWORD.match(authority + path) or _SIGNATURE.search(authority + path):
             raise UsageError("A path holds a secret. Give it in the storage.* options instead.")
         if scheme == "file" and authority not in ("", "localhost"):
             raise UsageError(f"{text} names a host. A local path is written file:///directory.")
         return Location(scheme, "" if scheme == "file" else authority, _normal(path))
     if default_fs and not (default := parse(default_fs)).is_local:
-        home = "" if text.startswith("/") else f"/user/{getpass.getuser()}/"  # as in Hadoop
+        home = "" if text.startswith("/") else f"{hadoop_home()}/"
         return default._replace(path=_normal(home + text))
     return Location("file", "", _normal(os.path.abspath(text)))
+
+
+def hadoop_home() -> str:
+    """The directory against which Hadoop resolves a relative path."""
+    return f"/user/{os.environ.get('HADOOP_USER_NAME') or getpass.getuser()}"
 
 
 def _normal(path: str) -> str:

@@ -14,7 +14,7 @@ from pyarrow import fs
 
 from sparktfr.errors import MissingFileError, TFRecordError
 from sparktfr.storage import filesystems, location
-from sparktfr.storage.filesystems import GCS_SCHEMES, S3_SCHEMES, StorageOptions
+from sparktfr.storage.filesystems import GCS_SCHEMES, NATIVE_SCHEMES, S3_SCHEMES, StorageOptions
 from sparktfr.storage.location import AZURE_SCHEMES, Location
 
 _T = TypeVar("_T")
@@ -48,10 +48,12 @@ class Store:
             yield
         except FileNotFoundError:
             raise MissingFileError(f"Cannot {action} {place}: it does not exist.") from None
-        except (OSError, pa.ArrowException) as error:
-            text = str(error).strip().rstrip(".")
-            for secret in self._options_for(place).secrets:
-                text = text.replace(secret, "[secret]")
+        except Exception as error:
+            # An fsspec package raises whatever its own client library does.
+            is_foreign = place.scheme not in NATIVE_SCHEMES and not isinstance(error, TFRecordError)
+            if not is_foreign and not isinstance(error, (OSError, pa.ArrowException)):
+                raise
+            text = self._options_for(place).redact(str(error) or repr(error)).strip().rstrip(".")
             advice = "" if place.is_local else " Check the path and the storage.* options."
             # The original would carry the secrets into a traceback.
             raise TFRecordError(f"Cannot {action} {place}: {text}.{advice}") from None
@@ -60,9 +62,15 @@ class Store:
         with self.attempt("reach", place):
             filesystem, path = self.resolve(place)
             info = filesystem.get_file_info(path)
-        return None if info.type == fs.FileType.NotFound else _entry(place, info)
+        if info.type != fs.FileType.NotFound:
+            return _entry(place, info)
+        # On Azure, pyarrow misses the directory `data` if `data-2` or `data.csv` is beside it.
+        is_missed = place.scheme in AZURE_SCHEMES and self.children(place)
+        return Entry(place, True) if is_missed else None
 
     def children(self, directory: Location) -> list[Entry]:
+        if directory.scheme in GCS_SCHEMES:  # only files deeper down show its subdirectories
+            return self.walk(directory, lambda entry: False)
         return self._list(directory, recursive=False)
 
     def walk(self, directory: Location, enter: Callable[[Entry], bool]) -> list[Entry]:
@@ -73,7 +81,7 @@ class Store:
             return entries + [entry for found in inside for entry in found]
         # One recursive listing costs an object store far fewer requests than one per directory.
         entries, refused = [], set()
-        for entry in sorted(self._list(directory, recursive=True)):
+        for entry in sorted(_with_directories(self._list(directory, recursive=True), directory)):
             is_hidden = entry.location.parent in refused
             if entry.is_dir and (is_hidden or not enter(entry)):
                 refused.add(entry.location)
@@ -143,6 +151,8 @@ class Store:
 
     def _list(self, directory: Location, recursive: bool) -> list[Entry]:
         with self.attempt("list", directory):
+            if directory.is_local:
+                return _list_local(directory)
             filesystem, path = self.resolve(directory)
             selector = fs.FileSelector(path, allow_not_found=True, recursive=recursive)
             infos = filesystem.get_file_info(selector)
@@ -188,6 +198,33 @@ def for_each(function: Callable[[_T], _R], items: Iterable[_T], near: Location) 
         return [function(item) for item in items]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         return list(pool.map(function, items))
+
+
+def _list_local(directory: Location) -> list[Entry]:
+    """Unlike pyarrow's listing it keeps a broken link, which may stand for a shard."""
+    entries = []
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(str(directory)) as children:
+        for child in children:
+            place = directory / child.name
+            try:
+                info = child.stat()
+            except FileNotFoundError:
+                entries += [Entry(place, False)] if child.is_symlink() else []
+                continue
+            file = Entry(place, False, info.st_size, info.st_mtime_ns / 1e9)
+            entries.append(Entry(place, True) if child.is_dir() else file)
+    return entries
+
+
+def _with_directories(entries: list[Entry], top: Location) -> set[Entry]:
+    """pyarrow's listing of GCS leaves out each directory that has no marker object."""
+    found = set(entries)
+    for entry in entries:
+        parent = Entry(entry.location.parent, True)
+        while parent.location != top and parent not in found:
+            found.add(parent)
+            parent = Entry(parent.location.parent, True)
+    return found
 
 
 def _entry(place: Location, info: fs.FileInfo) -> Entry:

@@ -63,7 +63,7 @@ def seaweedfs(directory):
         client.create_dir(BUCKET)
         # It answers before it can store anything.
         with client.open_output_stream(f"{BUCKET}/probe") as file:
-            file.write(b"x")
+            file.write(bytes(1 << 20))
         client.delete_file(f"{BUCKET}/probe")
 
     with _server("weed", arguments, directory, ports["s3.port"], keys, create_bucket):
@@ -84,6 +84,8 @@ def azurite(directory):
     arguments = [
         *("--blobHost", HOST, "--blobPort", str(port), "--inMemoryPersistence"),
         *("--disableTelemetry", "--skipApiVersionCheck", "--silent"),
+        # Azure's client can miss a reply that comes with "100 Continue", and waits for a close.
+        *("--blobKeepAliveTimeout", "0.1"),
     ]
     accounts = {"AZURITE_ACCOUNTS": f"{AZURE_ACCOUNT}:{AZURE_KEY}"}
 

@@ -1,0 +1,42 @@
+import random
+from contextlib import closing
+
+import pyarrow as pa
+import pytest
+
+from sparktfr.storage import readahead
+from sparktfr.storage.readahead import ReadAhead
+from tests.support.places import on
+
+
+@on("local", "s3", "azure", "gcs", "fsspec")
+def test_stores_behave_alike(place):
+    store, top = place.store, place.location
+    for path in ("a/b/c.gz", "a-2/d", "e"):
+        (place / path).put(path)
+    assert (place / "a/b/c.gz").get() == b"a/b/c.gz"
+    children = sorted((entry.location.name, entry.is_dir) for entry in store.children(top))
+    assert children == [("a", True), ("a-2", True), ("e", False)]
+    walked = store.walk(top, lambda entry: entry.location.name != "a")
+    assert sorted(one.location.relative_to(top) for one in walked) == ["a", "a-2", "a-2/d", "e"]
+    assert store.stat(top / "a").is_dir and store.stat(top / "e").size == 1
+
+    absent = top / "a-"
+    assert (store.stat(absent), store.read_text(absent), store.children(absent)) == (None, None, [])
+    store.delete(absent)
+    store.delete_if_empty(top / "a")
+    store.move(top / "a-2/d", top / "e")
+    assert (place.files(), store.read_text(top / "e")) == (["a/b/c.gz", "e"], "a-2/d")
+    store.delete_tree(top / "a")
+    assert place.files() == ["e"]
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 5000), (17, 300), (4999, 5000), (5000, 5000)])
+def test_reading_ahead_gives_every_byte_in_order(monkeypatch, start, stop):
+    monkeypatch.setattr(readahead, "_FIRST_BYTES", 8)
+    monkeypatch.setattr(readahead, "_MOST_BYTES", 128)
+    data, got = random.Random(1).randbytes(5000), b""
+    with closing(ReadAhead(pa.BufferReader(data), start, stop)) as reader:
+        while more := reader.read(50):  # past `stop` too, where a split's last record ends
+            got += more
+    assert got == data[start:]

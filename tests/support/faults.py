@@ -1,0 +1,76 @@
+"""Makes the nth change to a store go wrong."""
+
+from contextlib import contextmanager
+from itertools import count
+
+import pytest
+
+from sparktfr.storage import filesystems
+
+_CHANGES = ("open_output_stream", "create_dir", "move", "copy_file", "delete_file", "delete_dir")
+
+
+class Killed(BaseException):
+    pass
+
+
+class Fault:
+    """`kind` is what happens at the step.
+
+    killed: neither that change nor any later one is made.
+    refused: that one change fails.
+    unanswered: that one change is made, but reported as failed.
+    """
+
+    def __init__(self, kind, is_due):
+        self.kind, self._is_due = kind, is_due
+        self._steps = count()
+        self.has_struck = False
+
+    def run(self, name, change, *arguments, **keywords):
+        if self.has_struck and self.kind == "killed":
+            raise Killed
+        if self.has_struck or not self._is_due(next(self._steps), name, arguments):
+            return change(*arguments, **keywords)
+        self.has_struck = True
+        if self.kind == "killed":
+            raise Killed
+        if self.kind == "unanswered" and (stream := change(*arguments, **keywords)):
+            stream.close()
+        raise OSError("the connection was reset")
+
+
+class _Faulty:
+    def __init__(self, filesystem, fault):
+        self._filesystem, self._fault = filesystem, fault
+
+    def __getattr__(self, name):
+        method = getattr(self._filesystem, name)
+        if name == "move" and self._filesystem.type_name == "s3":  # it can stop between the two
+            return lambda old, new: (self.copy_file(old, new), self.delete_file(old))
+        if name in _CHANGES:
+            return lambda *given, **keywords: self._fault.run(name, method, *given, **keywords)
+        return method
+
+
+@contextmanager
+def injected(kind, at):
+    """`at` is a step's number, or a function of its method's name and arguments."""
+    fault = Fault(kind, lambda step, *call: at(*call) if callable(at) else step == at)
+    resolve = filesystems.resolve
+
+    def faulty(*arguments):
+        filesystem, path = resolve(*arguments)
+        return _Faulty(filesystem, fault), path
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(filesystems, "resolve", faulty)
+        yield fault
+
+
+def moving_to(ending):
+    return lambda name, paths: name in ("move", "copy_file") and paths[1].endswith(ending)
+
+
+def deleting_the_record(name, paths):
+    return name == "delete_file" and paths[0].endswith(".commit")
