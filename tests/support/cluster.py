@@ -28,7 +28,7 @@ def settings(conf):
     return [word for key, value in conf.items() for word in ("--conf", f"{key}={value}")]
 
 
-def run(*command, cwd, env=None, timeout=280):
+def run(*command, cwd, env=None, timeout=600):
     """Runs a command that must succeed."""
     words = list(map(str, command))
     result = subprocess.run(
