@@ -176,10 +176,10 @@ class Encoder:
                     f"Cannot write column {node.name!r}: it holds a null inside an array or map",
                     "Fill it, or set nullElements to drop or zero.",
                 )
-            if whole is not None and self._encoding.null_elements is NullElements.DROP:
-                offsets = arrays.offsets_of(whole)[offsets]
-                items = items.filter(arrays.from_numpy(whole))
-            yield from self._flatten(child, items, (*levels, offsets), present)
+            for leaf, column in self._flatten(child, items, (*levels, offsets), present):
+                if whole is not None and self._encoding.null_elements is NullElements.DROP:
+                    column = _keep(column, len(levels), whole)
+                yield leaf, column
 
     def _place(self, leaf: Node, column: Column) -> list[tuple[str, Column]]:
         if leaf in self._stepwise:
@@ -199,7 +199,27 @@ class Encoder:
 
 def _is_large(batch: pa.RecordBatch) -> bool:
     # The first figure is quick to get, but counts the whole of what a slice was cut from.
-    return bool(batch.get_total_buffer_size() > _SLICE_BYTES and batch.nbytes > _SLICE_BYTES)
+    if batch.get_total_buffer_size() <= _SLICE_BYTES:
+        return False
+    return sum(map(_own_bytes, batch.columns)) > _SLICE_BYTES
+
+
+def _own_bytes(array: pa.Array) -> int:
+    """Without what every slice shares, such as a dictionary: no halving would shrink that."""
+    try:
+        return int(array.nbytes - array.slice(0, 0).nbytes)
+    except pa.ArrowTypeError:  # an older pyarrow cannot measure views
+        return 0
+
+
+def _keep(column: Column, level: int, kept: np.ndarray) -> Column:
+    """Only the marked items of one level's lists, with all that they hold."""
+    levels = [*column.levels[:level], arrays.offsets_of(kept)[column.levels[level]]]
+    for offsets in column.levels[level + 1 :]:
+        lengths = arrays.lengths_of(offsets)
+        levels.append(arrays.offsets_of(lengths[kept]))
+        kept = np.repeat(kept, lengths)
+    return Column(column.values.filter(arrays.from_numpy(kept)), tuple(levels), column.present)
 
 
 def _whole_items(node: Node, items: pa.Array) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from sparktfr.codec.compression import Compression, Inflater, Source, by_magic
 from sparktfr.codec.engine import engine
-from sparktfr.codec.wire import FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES, Payloads
+from sparktfr.codec.wire import FOOTER_BYTES, FRAME_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, Payloads
 from sparktfr.errors import CorruptFileError, TFRecordError
 
 BATCH_BYTES = 2 << 20
@@ -153,6 +153,10 @@ def _next_length(rest: memoryview, ended: bool, is_first: bool, place: str, limi
     if length is None and len(rest) >= HEADER_BYTES:
         doubt = "it is not a TFRecord file, or " if is_first else ""
         raise CorruptFileError(f"{doubt}a record's length fails its checksum ({place})")
+    if length is not None and length > MAX_RECORD_BYTES:
+        raise CorruptFileError(
+            f"a record claims {length:,} bytes, more than maxRecordBytes can allow ({place})"
+        )
     if length is not None and length > limit:
         raise RecordTooLongError(
             f"a record of {length:,} bytes is over the limit of {limit:,} ({place})"

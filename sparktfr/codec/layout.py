@@ -100,10 +100,12 @@ def plain_type(type: pa.DataType) -> pa.DataType:
 def plain_array(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.ExtensionArray):
         return plain_array(array.storage)
+    if isinstance(array, (pa.StringViewArray, pa.BinaryViewArray)):  # few kernels know these
+        return array.cast(_LARGE[array.type])
     if not isinstance(array, pa.DictionaryArray):
         return array
     values = plain_array(array.dictionary)
-    if values.type in _LARGE:  # a few entries can expand past 2 GiB, and `take` knows no views
+    if values.type in _LARGE:  # a few entries can expand past 2 GiB
         values = values.cast(_LARGE[values.type])
     return values.take(array.indices)
 
@@ -164,9 +166,9 @@ class _Planner:
         if scalar is None:
             raise unsupported(self.column, f"the type {type}")
         raw = RAW_DTYPES[self.raw_columns[name]] if name in self.raw_columns else None
-        if raw and not is_number(type):
+        if raw and (not is_number(type) or (raw.kind == "f" and pa.types.is_decimal(type))):
             raise UsageError(
                 f"rawColumns names {name!r}, whose type is {scalar.name}. "
-                "It takes numbers, booleans and arrays of them."
+                "It takes booleans, integers, floats and arrays of them. Cast the column."
             )
         return Node(Shape.LEAF, name, type, field.nullable, depth, scalar=scalar, raw=raw)

@@ -1,6 +1,6 @@
 """Reads one leaf of the plan from whichever form the records store it in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -35,9 +35,9 @@ class LeafReader:
 
         # In order of preference: each form's key, its reader if the column can take it, its name.
         depth = leaf.stored_depth
-        forms = [
-            (self._key, depth <= 1 and self._from_context, "a flat list"),
-            (self._list_key, depth in (1, 2) and self._from_steps, "a feature list"),
+        forms: list[tuple[Key, Callable[..., Column] | None, str]] = [
+            (self._key, self._from_context if depth <= 1 else None, "a flat list"),
+            (self._list_key, self._from_steps if depth in (1, 2) else None, "a feature list"),
         ]
         if self._ragged:
             forms.append((Key(self._ragged[0]), self._from_ragged, "a ragged array"))
@@ -47,9 +47,9 @@ class LeafReader:
     def read(self, found: Mapping[Key, Parsed], rows: int) -> Column:
         """A column with a level per enclosing list. With none, its values have a slot per row."""
         own = found.get(self._key)
-        if own and own.is_singles and self._as_stored in own.values:
-            if self._list_key not in found and self._deeper not in found:
-                return Column(own.values[self._as_stored])  # the usual scalar, with nothing to do
+        is_alone = self._list_key not in found and self._deeper not in found
+        if own and own.is_singles and is_alone and self._as_stored in own.values:
+            return Column(own.values[self._as_stored])  # the usual scalar, with nothing to do
         if self._deeper and self._deeper in found:
             too_deep = holds(found[self._deeper])
             self._refuse(too_deep, "it is a deeper array", "Declare it with more array levels.")
@@ -134,7 +134,9 @@ class LeafReader:
         if not kind & self._kinds:
             rows = column.rows_of(np.flatnonzero(parsed.kinds == kind), len(nesting) - 1)
             remedy = f"Declare its values as {_NATURAL_TYPES[kind]}."
-            if kind != BYTES and self._kinds != BYTES:
+            if self._leaf.raw:
+                remedy = "Leave it out of rawColumns."
+            elif kind != BYTES and self._kinds != BYTES:
                 remedy += " A double takes both integers and floats."
             raise self._error(rows, f"its kind is {LIST_NAMES[kind]}", remedy)
         try:

@@ -62,9 +62,8 @@ def scalar_for(type: pa.DataType) -> Scalar | None:
         return Scalar(name, kind, FLOAT | INT64, encode, _to_decimal)
     if type in (pa.string(), pa.large_string(), pa.string_view()):
         return Scalar("string", BYTES, BYTES, _to_bytes, _to_string)
-    if type in (pa.binary(), pa.large_binary(), pa.binary_view()) or is_a.is_fixed_size_binary(
-        type
-    ):
+    is_binary = type in (pa.binary(), pa.large_binary(), pa.binary_view())
+    if is_binary or is_a.is_fixed_size_binary(type):
         return Scalar("binary", BYTES, BYTES, _to_bytes, lambda values, type: values.cast(type))
     if is_a.is_null(type):
         return Scalar("void", BYTES, BYTES, _to_bytes, _to_void)
@@ -72,12 +71,18 @@ def scalar_for(type: pa.DataType) -> Scalar | None:
 
 
 def is_number(type: pa.DataType) -> bool:
+    """Whether raw bytes can hold it. Whole decimals count, as Spark has no other uint64."""
+    if pa.types.is_decimal(type):
+        return bool(type.scale == 0)
     return bool(pa.types.is_integer(type) or pa.types.is_floating(type) or type == pa.bool_())
 
 
 def convert(array: pa.Array, dtype: np.dtype[Any], remedy: str) -> np.ndarray:
     """Change a number's type. Floats may round; nothing else may change its value."""
-    values = arrays.to_numpy(array)
+    if pa.types.is_decimal(array.type):
+        values = _whole_decimals(array, np.dtype("u8" if dtype == "u8" else "i8"), remedy)
+    else:
+        values = arrays.to_numpy(array)
     if values.dtype == dtype:
         return values
     with np.errstate(all="ignore"):
@@ -158,13 +163,18 @@ def _rescale(array: pa.Array, times: int, over: int, unit: str) -> pa.Array:
 
 
 def _decimal_to_int64(array: pa.Array) -> pa.Array:
+    remedy = "Cast the column to string or double."
+    return arrays.from_numpy(_whole_decimals(array, np.dtype("i8"), remedy))
+
+
+def _whole_decimals(array: pa.Array, dtype: np.dtype[Any], remedy: str) -> np.ndarray:
     if array.type.scale or array.type.bit_width < 128:
         array = array.cast(pa.decimal256(76, 0))
     words = array.type.byte_width // 8
     limbs = arrays.to_numpy(array, (np.int64, words)).reshape(-1, words)
-    too_wide = (limbs[:, 1:] != limbs[:, :1] >> 63).any(axis=1)
-    _refuse(too_wide, array, "does not fit int64", "Cast the column to string or double.")
-    return arrays.from_numpy(limbs[:, 0])
+    sign = limbs[:, :1] >> 63 if dtype.kind == "i" else 0
+    _refuse((limbs[:, 1:] != sign).any(axis=1), array, f"does not fit {dtype.name}", remedy)
+    return limbs[:, 0].astype(dtype)
 
 
 def _decimal_to_float32(array: pa.Array) -> pa.Array:
@@ -177,11 +187,13 @@ def _to_decimal(values: pa.Array, type: pa.DataType) -> pa.Array:
     numbers = arrays.to_numpy(values)
     digits = type.precision - type.scale
     reason = f"does not fit decimal({type.precision},{type.scale})"
-    if values.type == pa.int64():
-        if digits < 19:
-            too_long = (numbers >= 10**digits) | (numbers <= -(10**digits))
-            _refuse(too_long, values, reason, "Declare it as long.")
-        return values.cast(pa.decimal256(19, 0)).cast(type)
+    if pa.types.is_integer(values.type):
+        sizes = np.abs(numbers if numbers.dtype == "u8" else numbers.astype("i8")).view("u8")
+        unfit = sizes > np.uint64(min(10**digits, 2**64) - 1)
+        if type.scale < 0:
+            unfit |= sizes % np.uint64(min(10**-type.scale, 2**64 - 1)) != 0
+        _refuse(unfit, values, reason, "Declare it as long, or as decimal(20,0).")
+        return values.cast(pa.decimal256(20, 0)).cast(type)
 
     # The greatest decimals round up to a float just past them, and must read back.
     greatest = Decimal((0, (9,) * type.precision, -type.scale))
@@ -199,7 +211,11 @@ def _to_decimal(values: pa.Array, type: pa.DataType) -> pa.Array:
         wide = pa.decimal256(min(76, type.precision + 12), min(76, type.scale + 10))
         exact = pc.round(text.cast(wide), type.scale, round_mode="half_towards_infinity")
     top, bottom = pa.scalar(greatest, exact.type), pa.scalar(greatest.copy_negate(), exact.type)
-    return pc.max_element_wise(pc.min_element_wise(exact, top), bottom).cast(type)
+    result = pc.max_element_wise(pc.min_element_wise(exact, top), bottom).cast(type)
+    # Rounding may hide a float's noise, but not a digit that the float really holds.
+    error = np.abs(arrays.to_numpy(result.cast(pa.float64())) - numbers)
+    _refuse(error > np.spacing(np.abs(numbers)), values, reason, "Declare it as double.")
+    return result
 
 
 def _to_bytes(array: pa.Array) -> pa.Array:

@@ -35,7 +35,7 @@ class Selection:
         refuse_lists: bool = False,
     ) -> None:
         self._names = set(names)
-        self._ignored = set(ignored)
+        self._ignored = {name.lower() for name in ignored}
         self._refuse_unknown = refuse_unknown
         self._refuse_lists = refuse_lists
         self._by_folded: dict[str, list[str]] = defaultdict(list)
@@ -90,7 +90,8 @@ class Selection:
     def _objection(self, key: Key) -> tuple[str, str] | None:
         if key.is_list and self._refuse_lists:
             return lists_under_example(key.name)
-        if self._refuse_unknown and key.name not in self._names and key.name not in self._ignored:
+        is_known = key.name in self._names or key.name.lower() in self._ignored
+        if self._refuse_unknown and not is_known:
             return (
                 f"Found the feature {key.name!r}, which the inferred schema lacks",
                 "Set inferBytes=all, give a schema, or set unknownFeatures=ignore.",

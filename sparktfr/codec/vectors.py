@@ -68,7 +68,7 @@ def malformed(dense: pa.Array, sparse: pa.Array) -> np.ndarray:
 
 
 def _unpack(vectors: pa.Array) -> tuple[np.ndarray, ...]:
-    """Per vector: whether it is sparse, its size and its offset. Per value: its index and itself."""
+    """Per vector: whether it is sparse, its size and offset. Per value: its index and itself."""
     kind, size, indices, values = vectors.flatten()
     is_sparse = arrays.to_numpy(kind.is_valid()) & (arrays.to_numpy(kind) == _SPARSE)
     offsets, flat = arrays.list_parts(values)

@@ -92,7 +92,7 @@ def survey_piece(
             for kind in KIND_NAMES
             if kind & stats.kinds
         }
-        fault = sieve.first_fault and str(sieve.first_fault)
+        fault = str(sieve.first_fault) if sieve.first_fault else None
         survey.add(Survey(len(rows), frames.size, found, seen, len(frames) - len(rows), fault))
         # Allow for the part of a record at the batch's end, or every share would be read twice.
         if budget and survey.size + 2 * frames.size // len(frames) > budget:
@@ -137,6 +137,7 @@ def describe(survey: Survey, options: ReadOptions) -> Content:
         raise TFRecordError(f"{problem} ({place}). {remedy}" if place else f"{problem}. {remedy}")
     _check_names(keys, is_chosen=options.columns is not None)
 
+    raw_columns = raw_columns_among([key.name for key in keys], options)
     fields, features = [], {}
     for key in keys:
         stats = survey.features[key]
@@ -145,8 +146,7 @@ def describe(survey: Survey, options: ReadOptions) -> Content:
                 f"Cannot infer a type for feature {key.name!r}: it is {survey.sightings(key)}. "
                 "Read those files separately, or leave the feature out with the columns option."
             )
-        raw = (options.raw_columns or {}).get(key.name)
-        feature = Feature(stats.kinds, stats.lengths in (None, (1, 1)), raw)
+        feature = Feature(stats.kinds, stats.lengths in (None, (1, 1)), raw_columns.get(key.name))
         features[key] = Profile.of(feature, stats, survey.records)
         fields.append(pa.field(key.name, type_of(key, feature, stats.is_text)))
     detected = RecordType.SEQUENCE_EXAMPLE if lists else RecordType.EXAMPLE
@@ -157,14 +157,18 @@ def describe(survey: Survey, options: ReadOptions) -> Content:
 
 def type_of(key: Key, feature: Feature, is_text: bool) -> pa.DataType:
     if feature.raw:
-        # Spark has no unsigned integers, and rawColumns takes no decimals.
-        dtype = RAW_DTYPES["int64" if feature.raw == "uint64" else feature.raw]
-        type = pa.list_(pa.from_numpy_dtype(dtype))
+        type = pa.list_(pa.from_numpy_dtype(RAW_DTYPES[feature.raw]))
     else:
         type = _TYPES.get(feature.kind, pa.string() if is_text else pa.binary())
     if key.is_list:
         return pa.list_(type if feature.raw and feature.is_scalar else pa.list_(type))
     return type if feature.is_scalar else pa.list_(type)
+
+
+def raw_columns_among(names: list[str], options: ReadOptions) -> dict[str, str]:
+    """The option's dtypes, under the names as the data spells them."""
+    asked = options.raw_columns or {}
+    return {schemas.match(name, names) or name: dtype for name, dtype in asked.items()}
 
 
 def raw_columns_of(content: Content) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from enum import Enum
@@ -118,12 +118,14 @@ class ReadOptions:
         options = cls(**_parse(cls, WriteOptions, given, session or Session()))
         if options.columns == ():
             raise UsageError("The option columns names no column.")
+        if (options.file_column or "").lower() == options.corrupt_column.lower():
+            raise UsageError("fileColumn and columnNameOfCorruptRecord need different names.")
         return options
 
     @property
     def listing(self) -> ListingOptions:
         before, after = (
-            at and at.replace(tzinfo=at.tzinfo or zone(self.session.time_zone)).timestamp()
+            at.replace(tzinfo=at.tzinfo or zone(self.session.time_zone)).timestamp() if at else None
             for at in (self.modified_before, self.modified_after)
         )
         return ListingOptions(self.path_glob_filter, self.recursive, self.base_path, before, after)
@@ -158,8 +160,6 @@ class WriteOptions:
             kind = parsed.setdefault("record_type", RecordType.SEQUENCE_EXAMPLE)
             if kind is not RecordType.SEQUENCE_EXAMPLE:
                 raise UsageError("featureLists needs recordType=SequenceExample.")
-        if parsed.get("raw_columns") and parsed.get("record_type") is RecordType.BYTE_ARRAY:
-            raise UsageError("rawColumns does not go with recordType=ByteArray.")
         return cls(**parsed)
 
     @property
@@ -194,7 +194,7 @@ def as_path(path: Any) -> str:
 def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         value = [f"{name}:{getattr(dtype, '__name__', dtype)}" for name, dtype in value.items()]
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, Iterable) and not isinstance(value, (str, bytes)):
         return ",".join(values.quote(str(item)) for item in value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
@@ -221,6 +221,8 @@ def _parse(cls: type, opposite: type, given: Mapping[str, Any], session: Session
     for name, text in session.option_defaults.items():
         if name in known:
             parsed.setdefault(known[name][0], _value(name, known[name][1], text))
+    if parsed.get("raw_columns") and parsed.get("record_type") is RecordType.BYTE_ARRAY:
+        raise UsageError("rawColumns does not go with recordType=ByteArray. Leave one out.")
 
     storage = {name: parsed.pop(name) for name, _ in STORAGE_OPTIONS.values() if name in parsed}
     store = Store(StorageOptions(**storage, fsspec=tuple(fsspec)), session.default_fs, session.s3a)

@@ -67,6 +67,7 @@ def plan_scan(catalog: Catalog, declared: pa.Schema | None, can_extend: bool = T
     if declared is None:
         fields = _discover(catalog, found, is_byte_array)
     else:
+        options = _spelled_as(declared, options)
         fields = _narrow(list(declared), options, partition_names, can_extend)
     from_path = _claim(fields, partition_names)
     if can_extend:
@@ -92,6 +93,9 @@ def _discover(catalog: Catalog, found: list[pa.Field], is_byte_array: bool) -> l
     options, content = catalog.options, catalog.content
     in_path = [field.name for field in found]
     if is_byte_array:
+        known = [*BYTE_ARRAY_SCHEMA.names, *in_path, *_own_columns(options)]
+        for name in options.columns or ():
+            schemas.require(name, known, "The option columns", UsageError)
         typed = [field for field in content.schema if field.name in in_path] if content else []
         return [*BYTE_ARRAY_SCHEMA, *typed]
     if content and content.record_type is not RecordType.BYTE_ARRAY:
@@ -99,7 +103,8 @@ def _discover(catalog: Catalog, found: list[pa.Field], is_byte_array: bool) -> l
         # A partition column is there only if this read's paths, or the records, hold it.
         lost = set(content.partition_by) - stored - set(in_path) if catalog.files else set()
         fields = [field for field in content.schema if field.name not in lost]
-        fields = [_as_raw(field, options, content) for field in fields]
+        raw = inference.raw_columns_among(content.schema.names, options)
+        fields = [_as_raw(field, raw.get(field.name), content) for field in fields]
     elif catalog.files:
         content = inference.describe(inference.sample(catalog.files, options, in_path), options)
         fields = list(content.schema)
@@ -109,15 +114,21 @@ def _discover(catalog: Catalog, found: list[pa.Field], is_byte_array: bool) -> l
             "filters, or give a schema."
         )
     if options.columns is not None:
-        fields = _choose(fields, options.columns, content, in_path)
+        columns = [name for name in options.columns if name not in _own_columns(options)]
+        fields = _choose(fields, columns, content, in_path)
     if options.mode is BadRecordMode.PERMISSIVE:
         fields = [field.with_nullable(True) for field in fields]
     return fields
 
 
-def _as_raw(field: pa.Field, options: ReadOptions, content: Content) -> pa.Field:
+def _own_columns(options: ReadOptions) -> list[str]:
+    """Those that the reader adds."""
+    corrupt_column = options.corrupt_column if options.mode is BadRecordMode.PERMISSIVE else None
+    return [name for name in (corrupt_column, options.file_column) if name]
+
+
+def _as_raw(field: pa.Field, raw: str | None, content: Content) -> pa.Field:
     """A column that was written as bytes, if this read asks for its numbers."""
-    raw = (options.raw_columns or {}).get(field.name)
     for key, profile in content.features.items() if raw else ():
         if key.name == field.name and not profile.feature.raw:
             feature = replace(profile.feature, raw=raw)
@@ -150,6 +161,14 @@ def _choose(
     return [field for field in fields if field.name in chosen] + extra
 
 
+def _spelled_as(declared: pa.Schema, options: ReadOptions) -> ReadOptions:
+    def spelled(name: str) -> str:
+        return schemas.match(name, declared.names) or name
+
+    file_column = options.file_column and spelled(options.file_column)
+    return replace(options, file_column=file_column, corrupt_column=spelled(options.corrupt_column))
+
+
 def _narrow(
     fields: list[pa.Field], options: ReadOptions, in_path: list[str], can_extend: bool
 ) -> list[pa.Field]:
@@ -158,7 +177,8 @@ def _narrow(
     names = [field.name for field in fields]
     kept = {options.file_column, options.corrupt_column, *_claim(fields, in_path)}
     for name in options.columns:
-        kept.add(schemas.require(name, names + in_path, "The option columns", UsageError))
+        if name not in kept:
+            kept.add(schemas.require(name, names + in_path, "The option columns", UsageError))
     if not can_extend and (others := [name for name in names if name not in kept]):
         raise UsageError(
             f"The schema has {some(others)}, which the option columns leaves out. "
@@ -222,6 +242,8 @@ def _check(scan: Scan) -> None:
     ):
         if name and (name not in schema.names or schema.field(name).type != type):
             raise UsageError(f"The schema needs the {type} column {name!r}: {advice}. Add it.")
+        if name in scan.from_path:
+            raise UsageError(f"{name!r} is a partition column, but {advice}. Choose another name.")
     for name in scan.from_path:
         partitions.check_type(schema.field(name))
     records = scan.record_schema
@@ -232,5 +254,6 @@ def _check(scan: Scan) -> None:
         scan.decoder()
     elif records.types not in ([], [pa.binary()], [pa.large_binary()]):
         raise UsageError(
-            f"recordType=ByteArray gives one binary column, but the schema has {some(records.names)}."
+            "recordType=ByteArray gives one binary column, but the schema has "
+            f"{some(records.names)}. Declare that one alone."
         )

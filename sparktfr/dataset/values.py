@@ -78,12 +78,13 @@ def quote(name: str) -> str:
 
 
 def raw_columns(text: str) -> dict[str, str]:
-    columns = {}
+    columns: dict[str, str] = {}
     for item in names(text):
-        name, _, dtype = item.rpartition(":")
-        if not name or dtype.strip().lower() not in RAW_DTYPES:
+        name, _, dtype = (part.strip() for part in item.rpartition(":"))
+        if not name or dtype.lower() not in RAW_DTYPES:
             raise ValueError("name:dtype pairs, the dtype one of " + ", ".join(RAW_DTYPES))
-        columns[name.strip()] = dtype.strip().lower()
+        if columns.setdefault(name, dtype.lower()) != dtype.lower():
+            raise ValueError("one dtype for each name")
     return columns
 
 

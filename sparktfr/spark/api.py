@@ -105,6 +105,9 @@ def _struct(schema: StructType | str) -> StructType:
 
 
 def _register(spark: SparkSession, name: str, session: Session) -> None:
+    # Spark looks a Python source up in the thread's active session, which may be another one, with
+    # other settings. Making a DataFrame is PySpark's one public way to activate a session.
+    spark.createDataFrame([], StructType())
     known = _registered.setdefault(spark, {})
     if known.get(name) != session:  # Spark logs a warning each time that a source is replaced
         members = {"session": session, "name": classmethod(lambda cls: name)}

@@ -108,7 +108,7 @@ def test_a_fault_at_each_step(place, name, kind):
         recover(here.store, here.location)
         assert here.ids() == (seen or new), step
         assert is_complete(here), step
-        assert not here.store.stat(here.location / "_temporary"), step
+        assert not (here / "_temporary").files(), step
         outcomes.append(seen)
         if not fault.has_struck:
             break

@@ -24,6 +24,14 @@ S3_SECRET_KEY = "dummy-secret-key"
 AZURE_ACCOUNT = "dummyaccount"
 AZURE_KEY = base64.b64encode(b"dummy-azure-key").decode()
 _START_SECONDS = 120
+# Azure's client misses a reply that arrives together with "100 Continue", and stalls for 7 s.
+# HTTP lets a server leave that line out when the request has no body.
+_NO_NEEDLESS_CONTINUE = """
+const response = require("http").ServerResponse.prototype, write = response.writeContinue;
+response.writeContinue = function (done) {
+    if (this.req.headers["content-length"] !== "0") write.call(this, done);
+};
+"""
 
 
 @dataclass(frozen=True)
@@ -84,10 +92,14 @@ def azurite(directory):
     arguments = [
         *("--blobHost", HOST, "--blobPort", str(port), "--inMemoryPersistence"),
         *("--disableTelemetry", "--skipApiVersionCheck", "--silent"),
-        # Azure's client can miss a reply that comes with "100 Continue", and waits for a close.
-        *("--blobKeepAliveTimeout", "0.1"),
     ]
-    accounts = {"AZURITE_ACCOUNTS": f"{AZURE_ACCOUNT}:{AZURE_KEY}"}
+    directory = Path(directory)
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "preload.cjs").write_text(_NO_NEEDLESS_CONTINUE)
+    variables = {
+        "AZURITE_ACCOUNTS": f"{AZURE_ACCOUNT}:{AZURE_KEY}",
+        "NODE_OPTIONS": "--require ./preload.cjs",
+    }
 
     def create_container():
         fs.AzureFileSystem(
@@ -99,7 +111,7 @@ def azurite(directory):
             dfs_storage_scheme="http",
         ).create_dir(BUCKET)
 
-    with _server("azurite-blob", arguments, Path(directory), port, accounts, create_container):
+    with _server("azurite-blob", arguments, directory, port, variables, create_container):
         yield Bucket(
             f"abfs://{BUCKET}@{AZURE_ACCOUNT}.dfs.core.windows.net",
             {"storage.endpoint": f"http://{HOST}:{port}", "storage.secretKey": AZURE_KEY},

@@ -98,12 +98,15 @@ cdef inline int pad_rows(Lists* lists, bint is_list, int32_t rows) except -1:
 
 
 cdef inline bint read_single(Lists* lists, int32_t row, Cursor at, Cursor end) except -1:
-    """A shortcut for a column of one number per row. False, with nothing done, if it is not that."""
+    """A shortcut for a column of one number per row. If it is not that: False, nothing done."""
     cdef int64_t size = end - at - 6
     cdef uint64_t word
     if lists.singles != row or lists.rows != row or not 1 <= size <= 8:
         return False
-    if (at[0] ^ FIELD_2) | (at[1] ^ (size + 4)) | (at[3] ^ (size + 2)) | (at[4] ^ FIELD_1) | (at[5] ^ size):
+    if (
+        (at[0] ^ FIELD_2) | (at[1] ^ (size + 4)) | (at[3] ^ (size + 2))
+        | (at[4] ^ FIELD_1) | (at[5] ^ size)
+    ):
         return False
     if at[2] == FIELD_2 and size == 4 and lists.seen_kinds != INT64:
         append(&lists.floats, end - 4, 4)
@@ -123,7 +126,7 @@ cdef inline bint read_single(Lists* lists, int32_t row, Cursor at, Cursor end) e
 
 
 cdef inline bint read_packed(Lists* lists, Cursor at, Cursor end) except -1:
-    """A shortcut for a Feature of one run of numbers. False, with nothing done, if it is not that."""
+    """A shortcut for a Feature of one run of numbers. If it is not that: False, nothing done."""
     cdef Field kind, run
     cdef size_t before = lists.ints.size
     if not (read_field(at, end, &kind, 0) and kind.end == end and kind.tag in (FIELD_2, FIELD_3)):

@@ -1,0 +1,88 @@
+"""The two engines parse alike. The reference is the protobuf library, so both agree with that."""
+
+import pytest
+from google import protobuf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sparktfr.codec import _kernel as kernel
+from sparktfr.codec import reference
+from sparktfr.codec.wire import Key
+from tests.support import protos
+from tests.support.agreement import exact_buffer, outcome
+from tests.support.oddities import RECORDS
+
+_NAMES = st.sampled_from(["a", "b", "", "abc", "aXc", "a/long/name", "a/long/nome", "名"])
+_INTS = st.integers(0, 64).flatmap(lambda bits: st.integers(-(bits == 64), 2**bits - 1))
+_PIECES = st.one_of(
+    st.lists(_INTS, max_size=12).map(lambda values: protos.ints(*values)),
+    st.lists(st.floats(width=32), max_size=3).map(lambda values: protos.floats(*values)),
+    st.lists(st.binary(max_size=3), max_size=3).map(lambda values: protos.texts(*values)),
+    _INTS.map(lambda value: protos.field(3, b"\x08", protos.varint(value))),
+    st.just(protos.field(9, b"unknown")),
+)
+_FEATURES = st.lists(_PIECES, max_size=2).map(b"".join)
+_STEPS = st.lists(_FEATURES, max_size=3).map(lambda features: protos.steps(*features))
+_PARTS = st.one_of(
+    st.dictionaries(_NAMES, _FEATURES, max_size=4).map(protos.example),
+    st.dictionaries(_NAMES, _STEPS, max_size=2).map(protos.feature_lists),
+)
+_RECORDS = st.lists(_PARTS, max_size=3).map(b"".join)
+
+
+def assert_engines_agree(*batches, wants=bool):
+    parser, oracle = kernel.parser(wants), reference.parser(wants)
+    for batch in batches:
+        assert outcome(parser, batch) == outcome(oracle, batch), batch
+
+
+def test_odd_records():
+    # The library's early releases take a length that is padded past five bytes.
+    is_lenient = int(protobuf.__version__.partition(".")[0]) < 7
+    for name, record in RECORDS.items():
+        if not (is_lenient and name.startswith("length of 6")):
+            assert_engines_agree([record], [RECORDS["singles"], record, record])
+
+
+def test_every_cut_and_flip_of_a_record():
+    record = RECORDS["every kind"] + RECORDS["sequence"] + RECORDS["singles"]
+    for at in range(len(record)):
+        flips = [bytes([record[at] ^ 1 << bit]) for bit in range(8)]
+        damaged = [record[:at], *(record[:at] + flip + record[at + 1 :] for flip in flips)]
+        assert_engines_agree(*([one] for one in damaged))
+
+
+@settings(max_examples=120)
+@given(st.lists(st.lists(_RECORDS, max_size=4), min_size=1, max_size=2), st.sets(_NAMES))
+def test_random_records(batches, unwanted):
+    assert_engines_agree(*batches, wants=lambda key: key.name not in unwanted)
+
+
+@pytest.mark.parametrize("bits", [*range(0, 64, 7), 63, 64])
+def test_single_integers_of_every_width(bits):
+    assert_engines_agree([protos.example(a=protos.ints(2**bits + step)) for step in (-1, 0, 1)])
+
+
+def test_names_past_those_that_the_kernel_remembers():
+    crowd = protos.example({f"n{index}": b"" for index in range(100_100)})
+    found, _ = outcome(kernel.parser({Key("a")}.__contains__), [crowd, RECORDS["singles"]])
+    assert found == {Key("a"): ({4: [2**55]}, [[0, 4], [0, 0, 1], None, None])}
+
+
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 4096, 4097, 70_000])
+def test_checksums_on_both_sides_of_the_inline_limit(size):
+    data = (bytes(range(251)) * 300)[:size]
+    expected = int.from_bytes(protos.checksum(data), "little")
+    assert kernel.masked_crc(data) == reference.masked_crc(data) == expected
+
+
+@given(st.lists(st.binary(max_size=9), max_size=5), st.data())
+def test_scanning_damaged_frames(payloads, data):
+    framed = bytearray(protos.framed(b"x", *payloads))
+    offsets = st.integers(0, len(framed) - 1)
+    framed[data.draw(offsets)] ^= data.draw(st.integers(0, 1))
+    view = exact_buffer(bytes(framed[: len(framed) - data.draw(offsets)]))
+    limits = data.draw(st.tuples(st.sampled_from([999, 17, 18]), *[st.sampled_from([9, 2])] * 2))
+    (bounds, bad), expected = kernel.scan(view, *limits), reference.scan(view, *limits)
+    assert (bounds.tolist(), bad) == (expected[0].tolist(), expected[1])
+    assert kernel.find_header(view, 1) == reference.find_header(view, 1)

@@ -1,0 +1,77 @@
+"""Spark Connect, whose sessions have no SparkContext and put off their errors."""
+
+import json
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparktfr
+from tests.support.cluster import SUBMIT, Daemon, run, settings
+from tests.support.services import HOST, free_ports
+
+pytestmark = pytest.mark.spark
+
+# In a process of its own, as a remote session changes PySpark for the whole process.
+CLIENT = """
+import json, os, sys
+from pyspark.sql import SparkSession
+import sparktfr
+
+def rows(frame):
+    return [row.asDict() for row in frame.orderBy("id").collect()]
+
+def error_of(action):
+    try:
+        action()
+    except sparktfr.TFRecordError as error:
+        return str(error)
+
+here = os.getcwd()
+spark = SparkSession.builder.remote(sys.argv[1]).getOrCreate()
+frame = spark.read.parquet(f"{here}/table.parquet")
+seen = {"session": type(spark).__module__}
+
+frame.write.format("tfrecord").mode("overwrite").save(f"{here}/plain")
+seen["format"] = rows(spark.read.format("tfrecord").load(f"{here}/plain"))
+
+sparktfr.register(spark)
+seen["register"] = rows(spark.read.format("tfrecords").load(f"{here}/plain"))
+
+sparktfr.write(frame, f"{here}/parted", partitionBy="kind", codec="gzip")
+seen["read"] = rows(sparktfr.read(spark, f"{here}/parted"))
+seen["missing"] = error_of(lambda: sparktfr.read(spark, f"{here}/nowhere"))
+
+sparktfr.convert(spark, f"{here}/table.parquet", f"{here}/converted", shards=2)
+
+with open("seen.json", "w") as file:
+    json.dump(seen, file)
+"""
+
+ROWS = [{"id": n, "kind": "ab"[n % 2], "values": [n / 2] * (n % 3)} for n in range(10)]
+
+
+def test_the_whole_interface_works_over_connect(tmp_path):
+    pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "table.parquet")
+    (port,) = free_ports(1)
+    conf = {
+        "spark.connect.grpc.binding.address": HOST,
+        "spark.connect.grpc.binding.port": port,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.ui.enabled": "false",
+    }
+    command = [SUBMIT, "--master", "local[2]", *settings(conf)]
+    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    (tmp_path / "server").mkdir()
+    with Daemon(command, tmp_path / "server" / "connect.log") as server:
+        server.wait_for_port(port)
+        run(sys.executable, "-c", CLIENT, f"sc://{HOST}:{port}", cwd=tmp_path)
+
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert seen["session"] == "pyspark.sql.connect.session"
+    assert seen["format"] == seen["register"] == seen["read"] == ROWS
+    assert "nowhere" in seen["missing"]
+    assert sorted(path.name for path in tmp_path.glob("parted/kind=*")) == ["kind=a", "kind=b"]
+    assert len(list(tmp_path.glob("converted/part-*"))) == 2
+    assert sparktfr.read_batches(tmp_path / "converted").read_all().to_pylist() == ROWS

@@ -1,0 +1,104 @@
+"""Directory names and inferred types, against Spark's own Parquet source."""
+
+import os
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparktfr
+from tests.support.sessions import settings
+
+TEXTS = [
+    *("a/b", "..", "../../x", "a=b", "100%", "%2F", " a b ", "a+b", "日本語 é 😀", "", None),
+    *("\"#'*:?\\{}[]^<>|~`!@$&(),;", "a\tb\nc\x7f", "__HIVE_DEFAULT_PARTITION__", "_x", "null"),
+]
+TYPED = {
+    "boolean": ["true", "false"],
+    "bigint": ["-9223372036854775808", "0"],
+    "double": ["0.1", "1e7", "9999999", "1e-3", "0.00099", "1.5e300", "NaN", "-Infinity", "100"],
+    "float": ["0.1", "1e7", "1e-3", "3.4e38", "1.1e-10", "16777216"],
+    "decimal(20,10)": ["1.5", "0", "-0.0000000001", "1000"],
+    "date": ["2024-02-29", "0001-01-01", "1582-10-10"],
+    "timestamp": ["2024-07-01 00:00:00", "2024-01-01 23:59:10.120", "1969-12-31 01:02:03.000004"],
+    "timestamp_ntz": ["2024-03-10 02:30:00", "2024-01-01 00:00:00.5"],
+    "binary": ["a/é"],
+}
+NULL = "__HIVE_DEFAULT_PARTITION__"
+DISCOVERED = [
+    ("007", "-1"),
+    ("+5", NULL),
+    ("1", "3000000000"),
+    ("1", "99999999999999999999"),
+    ("3000000000", "9223372036854775808"),
+    ("1", "1.5"),
+    ("3000000000", "1.5"),
+    ("99999999999999999999", "1.5"),
+    ("1e3", "2E2"),
+    ("1.0E7", "1.5"),
+    ("1.", ".5"),
+    ("1d", "2f"),
+    ("NaN", "-Infinity"),
+    ("1" * 39, "2" * 39),
+    ("true", "false"),
+    ("1", "a"),
+    ("2024-01-02", NULL),
+    ("2024-1-2", "2024-1-3"),
+    ("2024-02-30", "2024-01-01"),
+    ("2024-01-02", "2024-01-02 03%3A04%3A05"),
+    ("2024-01-02 03%3A04%3A05.6", "2024-07-02 03%3A04%3A05"),
+    ("2024-01-02 03%3A04%3A05.678", "2024-01-02 03%3A04%3A05.678"),
+    ("2024-01-02", "1"),
+    ("a%2Fb", "%zz%4"),
+    (NULL, NULL),
+]
+
+
+@pytest.fixture
+def new_york(spark):
+    with settings(spark, {"spark.sql.session.timeZone": "America/New_York"}):
+        yield spark
+
+
+def directories(root):
+    return sorted(str(file.parent.relative_to(root)) for file in Path(root).rglob("part-*"))
+
+
+def as_text(frame):
+    """NaN then equals itself, and no value goes through Python's time zone."""
+    columns = [f"CAST(`{name}` AS string)" for name in frame.columns]
+    return sorted(map(tuple, frame.selectExpr(*columns).collect()), key=lambda row: int(row[0]))
+
+
+def test_directory_names_and_values_are_those_of_parquet(new_york, tmp_path):
+    columns = [TEXTS, *TYPED.values()]
+    rows = [(id, *(one[id] if id < len(one) else None for one in columns)) for id in range(17)]
+    texts = ", ".join(f"t{number} string" for number in range(len(columns)))
+    casts = [f"CAST(t{n} AS {type}) AS c{n}" for n, type in enumerate(TYPED, 1)]
+    frame = new_york.createDataFrame(rows, f"id long, {texts}")
+    # Parquet's writer fails if two different values, such as null and "", share a directory.
+    frame = frame.selectExpr("id", "t0 AS `_a/b`", *casts, "id AS row").coalesce(1)
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    frame.write.partitionBy(*frame.columns[1:]).parquet(str(theirs))
+    sparktfr.write(frame, ours, partitionBy=frame.columns[1:])
+
+    assert directories(ours) == directories(theirs)
+    assert sorted(os.listdir(tmp_path)) == ["ours", "theirs"]
+    expected = new_york.read.schema(frame.schema).parquet(str(theirs))
+    assert as_text(sparktfr.read(new_york, ours, frame.schema)) == as_text(expected)
+
+
+def test_inferred_types_are_those_of_parquet(new_york, tmp_path):
+    for id, texts in enumerate(zip(*DISCOVERED, strict=True)):
+        directory = "/".join(f"c{number}={text}" for number, text in enumerate(texts))
+        table = pa.table({"id": [id]})
+        sparktfr.write_batches(table, tmp_path / "ours" / directory)
+        (tmp_path / "theirs" / directory).mkdir(parents=True)
+        with open(tmp_path / "theirs" / directory / "part-0", "wb") as file:
+            pq.write_table(table, file)
+
+    ours = sparktfr.read(new_york, tmp_path / "ours")
+    theirs = new_york.read.parquet(str(tmp_path / "theirs"))
+    assert ours.dtypes == theirs.dtypes
+    assert as_text(ours) == as_text(theirs)
