@@ -1,4 +1,4 @@
-"""Changes the shard count, compression or order of TFRecord files. Submit it with --help for its flags."""
+"""Changes TFRecord shards' count, compression or order. Submit it with --help for its flags."""
 
 import sys
 

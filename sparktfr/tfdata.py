@@ -9,7 +9,7 @@ from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.options import ReadOptions, as_paths
 from sparktfr.dataset.records import compression_of
 from sparktfr.dataset.spec import Entry, Spec, check_labels, spec_of
-from sparktfr.errors import MissingFileError, UsageError, some
+from sparktfr.errors import UsageError, some
 from sparktfr.storage.store import for_each
 
 try:
@@ -82,9 +82,7 @@ def _open(path: Any) -> Catalog:
 
 
 def _records(catalog: Catalog, shuffle: bool, seed: int | None) -> "tf.data.Dataset":
-    files = catalog.files
-    if not files:
-        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
+    files = catalog.require_files()
     found = for_each(lambda file: compression_of(file, catalog.options), files, files[0].location)
     names = [
         str(file.location if file.location.is_local else file.location.canonical())

@@ -1,12 +1,15 @@
 import os
 import sys
 import uuid
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support import services
+from tests.support.jobs import Command
 from tests.support.needs import missing
 from tests.support.places import Place
 
@@ -61,6 +64,14 @@ def tf():
 
 
 @pytest.fixture(scope="session")
+def tfrecord():
+    """The PyTorch reader of that name."""
+    if not find_spec("tfrecord"):
+        missing("the tfrecord package is absent: python3 scripts/prepare.py torch")
+    return import_module("tfrecord")
+
+
+@pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     with services.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as bucket:
         yield bucket
@@ -106,3 +117,14 @@ def spark(tmp_path_factory):
     )
     yield session
     session.stop()
+
+
+@pytest.fixture
+def command(capsys):
+    return Command(capsys)
+
+
+@pytest.fixture
+def job(spark, command):
+    """The command line, on the shared session."""
+    return command

@@ -87,10 +87,8 @@ def _schema(catalog: Catalog, arguments: Namespace) -> None:
 
 
 def _count(catalog: Catalog, arguments: Namespace) -> None:
-    files, options, records = catalog.files, catalog.options, catalog.records
-    if records is None and not files:
-        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
-    if records is None:
+    if (records := catalog.records) is None:
+        files, options = catalog.require_files(), catalog.options
         surveys = for_each(
             lambda file: validate.count_records(file, options, Survey()), files, files[0].location
         )

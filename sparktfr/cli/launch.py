@@ -28,6 +28,9 @@ appender.console.target = SYSTEM_ERR
 
 @contextmanager
 def spark_session(command: str, debug: bool) -> Iterator[SparkSession]:
+    if running := SparkSession.getActiveSession():  # a platform's, and so not ours to stop
+        yield running
+        return
     settings = {"spark.ui.showConsoleProgress": "false"}
     if not debug:
         # Even at ERROR, Spark logs a failed task's whole traceback. We report the failure.

@@ -13,9 +13,9 @@ from sparktfr.dataset.evolution import Incompatible
 from sparktfr.dataset.manifest import Content, Manifest
 from sparktfr.dataset.options import ReadOptions
 from sparktfr.dataset.records import log
-from sparktfr.errors import TFRecordError, warn
-from sparktfr.storage.committed import dataset_roots
-from sparktfr.storage.listing import Listing
+from sparktfr.errors import MissingFileError, TFRecordError, warn
+from sparktfr.storage.committed import dataset_roots, is_partition
+from sparktfr.storage.listing import File, Listing
 from sparktfr.storage.location import Location
 
 # Indexes, what TensorFlow Datasets and TFX leave beside their shards, and Hadoop's leftovers.
@@ -28,6 +28,13 @@ _SIDE_FILE = re.compile(
 
 def is_side_file(name: str) -> bool:
     return bool(_SIDE_FILE.fullmatch(name))
+
+
+def is_shard_path(path: str) -> bool:
+    """Whether a read of a directory would take the file at this path below it."""
+    *directories, name = path.split("/")
+    is_visible = all(is_partition(one) or one[0] not in "_." for one in directories)
+    return is_visible and name[0] not in "_." and not is_side_file(name)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,11 @@ class Catalog:
     @property
     def manifests(self) -> dict[Location, Manifest]:
         return {root: found for root, found in sorted(self._manifests.items()) if found}
+
+    def require_files(self) -> list[File]:
+        if not self.files:
+            raise MissingFileError(f"Found no files in {self.name}. Check the path.")
+        return self.files
 
     def recorded_count(self, place: Location) -> int | None:
         root = self._roots[place.parent]

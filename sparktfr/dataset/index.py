@@ -5,17 +5,15 @@ from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.options import BadRecordMode
 from sparktfr.dataset.output import index_path
 from sparktfr.dataset.records import Piece, Sieve, compression_of, read_piece
-from sparktfr.dataset.shards import StagedFile
-from sparktfr.errors import MissingFileError, TFRecordError
+from sparktfr.dataset.shards import StagedFile, index_lines
+from sparktfr.errors import TFRecordError
 from sparktfr.storage.commit import Transaction
 from sparktfr.storage.listing import File
 from sparktfr.storage.location import Location
 
 
 def write_indexes(catalog: Catalog) -> list[Location]:
-    if not catalog.files:
-        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
-    for file in catalog.files:
+    for file in catalog.require_files():
         if compression_of(file, catalog.options) is not Compression.NONE:
             raise TFRecordError(
                 f"Cannot index {file.location}: readers cannot seek in a compressed file. "
@@ -30,10 +28,8 @@ def _write_index(file: File, catalog: Catalog) -> Location:
     try:
         draft, sieve = StagedFile(transaction), Sieve(file, BadRecordMode.FAILFAST)
         for frames in read_piece(Piece(file), catalog.options):
-            sieve.run(frames, lambda payloads: None)
-            starts = (frames.bounds[:-1] + frames.offset).tolist()
-            lines = map("{} {}\n".format, starts, (frames.bounds[1:] - frames.bounds[:-1]).tolist())
-            draft.write("".join(lines).encode())
+            sieve.check(frames)
+            draft.write(index_lines(frames.bounds + frames.offset))
         store.make_directory(target.parent)
         store.move(transaction.staging / draft.close().name, target)
     finally:

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from enum import Enum
 
 from sparktfr.dataset import manifest, partitions
-from sparktfr.dataset.catalog import is_side_file
+from sparktfr.dataset.catalog import is_shard_path, is_side_file
 from sparktfr.dataset.evolution import Incompatible
 from sparktfr.dataset.manifest import Content, Listed, Manifest
+from sparktfr.dataset.options import OverwriteMode, WriteOptions
 from sparktfr.dataset.shards import Shard, ShardFormat, ShardWriter
 from sparktfr.errors import OutputExistsError, TFRecordError, UsageError, warn
 from sparktfr.storage import commit, globs
@@ -23,7 +24,7 @@ from sparktfr.storage.listing import is_hidden
 from sparktfr.storage.location import Location, hadoop_home
 from sparktfr.storage.store import Entry, Store
 
-INDEX_DIRECTORY = "_index"
+_INDEX_DIRECTORY = "_index"
 
 
 class SaveMode(str, Enum):
@@ -76,6 +77,11 @@ class Output:
     def store(self) -> Store:
         return self.transaction.store
 
+    def is_dynamic(self, options: WriteOptions, session_mode: OverwriteMode | None) -> bool:
+        """Whether this write replaces only the partitions that it writes."""
+        is_asked = (options.overwrite_mode or session_mode) is OverwriteMode.DYNAMIC
+        return is_asked and self.mode is SaveMode.OVERWRITE and bool(options.partition_by)
+
     def check_extension(self, content: Content | None, datasets: Iterable[str] = ("",)) -> None:
         """Refuse, before any task runs, rows that could not be read together with those there."""
         committed = self._committed()
@@ -111,7 +117,7 @@ class Output:
         kept = [
             path
             for path, entry in existing.items()
-            if _is_shard(path, entry) and path not in replaced
+            if not entry.is_dir and is_shard_path(path) and path not in replaced
             if entry.location not in committed.half_appended
         ]
         for dataset in datasets if not (content and content.partition_by) else ():
@@ -122,7 +128,7 @@ class Output:
                 )
 
         is_append = self.mode is SaveMode.APPEND
-        named = self._name(shards, format, is_numbered and not is_append and not is_dynamic)
+        named = self._name(shards, format, is_numbered and not is_append)
         texts = {}
         for dataset in datasets:
             new = Manifest(content, format.compression.value, _listed(named, dataset))
@@ -256,7 +262,7 @@ class Output:
 
 def index_path(shard_path: str) -> str:
     directory, name = posixpath.split(shard_path)
-    return posixpath.join(directory, INDEX_DIRECTORY, f"{name}.idx")
+    return posixpath.join(directory, _INDEX_DIRECTORY, f"{name}.idx")
 
 
 def _moves(path: str, shard: Shard) -> list[Move]:
@@ -280,12 +286,6 @@ def _within(path: str, dataset: str) -> str | None:
 
 def _all_within(paths: Iterable[str], dataset: str) -> set[str]:
     return {inner for path in paths if (inner := _within(path, dataset))}
-
-
-def _is_shard(path: str, entry: Entry) -> bool:
-    *directories, name = path.split("/")
-    is_visible = all(is_partition(one) or one[0] not in "_." for one in directories)
-    return is_visible and not entry.is_dir and not is_hidden(entry) and not is_side_file(name)
 
 
 def _refuse_glob(store: Store, root: Location) -> None:

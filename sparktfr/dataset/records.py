@@ -120,7 +120,7 @@ def _frames(
             yield frames
 
 
-def bad_checksums(frames: Frames) -> BadRows:
+def _bad_checksums(frames: Frames) -> BadRows:
     return BadRows(
         frames.bad_checksums,
         "A record is corrupt: its data fails its checksum (CRC)",
@@ -139,7 +139,7 @@ class Sieve:
     def run(self, frames: Frames, convert: Callable[[Payloads], _T]) -> tuple[_T, np.ndarray]:
         """The conversion's result, and which of the batch's records are in it."""
         payloads, rows = frames.payloads, np.arange(len(frames))
-        fault = bad_checksums(frames) if frames.bad_checksums else None
+        fault = _bad_checksums(frames) if frames.bad_checksums else None
         while True:
             if fault:
                 error = fault.at(f"{self._file.location}, {frames.place(rows[fault.rows[0]])}")
@@ -155,6 +155,10 @@ class Sieve:
                 fault = found
             except TFRecordError as error:
                 raise TFRecordError(f"In {self._file.location}: {error}") from None
+
+    def check(self, frames: Frames) -> int:
+        """How many records pass their checksum, with none parsed."""
+        return len(self.run(frames, lambda payloads: None)[1])
 
     def log_skipped(self) -> None:
         if self.bad_records:

@@ -43,6 +43,11 @@ class ShardFormat:
     has_index: bool = False
 
 
+def index_lines(bounds: np.ndarray) -> bytes:
+    lines = map("{} {}\n".format, bounds[:-1].tolist(), arrays.lengths_of(bounds).tolist())
+    return "".join(lines).encode()
+
+
 class StagedFile:
     def __init__(self, transaction: Transaction) -> None:
         self._store, self._place = transaction.store, transaction.new_file()
@@ -78,9 +83,7 @@ class _OpenShard:
     def write(self, offsets: np.ndarray, data: np.ndarray) -> None:
         (self.deflater or self.file).write(data[offsets[0] : offsets[-1]].data)
         if self.index:
-            starts = (offsets[:-1] - offsets[0] + self.plain_size).tolist()
-            lines = map("{} {}\n".format, starts, arrays.lengths_of(offsets).tolist())
-            self.index.write("".join(lines).encode())
+            self.index.write(index_lines(offsets - offsets[0] + self.plain_size))
         self.records += len(offsets) - 1
         self.plain_size += int(offsets[-1] - offsets[0])
 

@@ -12,7 +12,7 @@ from sparktfr.codec.wire import BYTES, FLOAT, INT64, Key, RecordType
 from sparktfr.dataset import inference
 from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.manifest import Profile
-from sparktfr.errors import MissingFileError, TFRecordError, UsageError, some, warn
+from sparktfr.errors import TFRecordError, UsageError, some, warn
 
 # A feature that never has a kind parses as any.
 _DTYPES = {0: "string", BYTES: "string", FLOAT: "float32", INT64: "int64"}
@@ -86,9 +86,7 @@ def _features(catalog: Catalog) -> tuple[RecordType, Mapping[Key, Profile]]:
         raise TFRecordError(f"{catalog.name} holds ByteArray records, which have no features.")
     if content:
         return content.record_type, content.features
-    if not catalog.files:
-        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
-    survey, features = inference.sample(catalog.files, options), {}
+    survey, features = inference.sample(catalog.require_files(), options), {}
     for key, stats in sorted(survey.features.items()):
         if stats.kinds not in _DTYPES:
             raise TFRecordError(

@@ -53,7 +53,7 @@ class Write:
     def plan(cls, path: str, schema: pa.Schema, mode: SaveMode, options: WriteOptions) -> Write:
         table = Table.plan(schema, options)
         write = cls(Output.prepare(options.store, path, mode), table, options)
-        if mode is SaveMode.APPEND or write._is_dynamic(None):
+        if mode is SaveMode.APPEND or write.output.is_dynamic(options, None):
             write.output.check_extension(table.content({}, 0))
         return write
 
@@ -82,7 +82,8 @@ class Write:
             return Written(router.finish(), encoder.stats, time_zone)
 
     def commit(self, parts: Iterable[Written], session_mode: OverwriteMode | None = None) -> None:
-        written, is_dynamic = Written.total(parts), self._is_dynamic(session_mode)
+        written = Written.total(parts)
+        is_dynamic = self.output.is_dynamic(self.options, session_mode)
         content = self.table.content(written.stats, written.records, written.time_zone)
         if is_dynamic:
             self.output.check_extension(content)
@@ -93,11 +94,6 @@ class Write:
             with_manifest=self.options.manifest,
             is_dynamic=is_dynamic,
         )
-
-    def _is_dynamic(self, session_mode: OverwriteMode | None) -> bool:
-        mode = self.options.overwrite_mode or session_mode
-        is_overwrite = self.output.mode is SaveMode.OVERWRITE
-        return is_overwrite and bool(self.table.partition_by) and mode is OverwriteMode.DYNAMIC
 
 
 def shard_format(options: WriteOptions) -> ShardFormat:

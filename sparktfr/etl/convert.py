@@ -52,7 +52,8 @@ def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -
     with job.running(spark, output):
         opened = _Input(spark, source_path, flags, reading, writing).open()
         layout = replace(flags.layout, split_key=opened.split_key)
-        is_dynamic = _is_dynamic(spark, flags, writing)
+        session_mode = OverwriteMode(str(spark.conf.get(OVERWRITE_MODE_KEY)).lower())
+        is_dynamic = output.is_dynamic(writing, session_mode)
         if flags.mode is SaveMode.APPEND or is_dynamic:
             output.check_extension(
                 _content(opened.table, Written(), session.time_zone), layout.datasets
@@ -178,9 +179,3 @@ class _Input:
 def _content(table: Table, written: Written, time_zone: str | None) -> Content:
     content = table.content(written.stats, written.records, time_zone)
     return replace(content, schema=all_nullable(content.schema))
-
-
-def _is_dynamic(spark: SparkSession, flags: Flags, writing: WriteOptions) -> bool:
-    mode = writing.overwrite_mode or OverwriteMode(str(spark.conf.get(OVERWRITE_MODE_KEY)).lower())
-    is_overwrite = flags.mode is SaveMode.OVERWRITE
-    return is_overwrite and bool(writing.partition_by) and mode is OverwriteMode.DYNAMIC

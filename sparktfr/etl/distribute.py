@@ -50,9 +50,8 @@ def steering_keys(tasks: int) -> np.ndarray:
 
     candidates = np.arange(32 * tasks + 64, dtype=np.uint32)
     state = rotate(candidates * np.uint32(0xCC9E2D51), 15) * np.uint32(0x1B873593)
-    state = (rotate(state ^ np.uint32(42), 13) * np.uint32(5) + np.uint32(0xE6546B64)) ^ np.uint32(
-        4
-    )
+    state = rotate(state ^ np.uint32(42), 13) * np.uint32(5) + np.uint32(0xE6546B64)
+    state ^= np.uint32(4)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
         state = (state ^ (state >> np.uint32(shift))) * np.uint32(factor)
     keys = np.zeros(tasks, np.int32)

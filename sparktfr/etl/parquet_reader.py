@@ -55,9 +55,7 @@ class ParquetReader:
         if total <= _SMALL_TABLE_ROWS and self.size <= _MAX_BATCH_BYTES:
             return sum(map(measure, self._read(0, total, columns))) / total
         if self.size / total > _BULKY_ROW_BYTES and self._stored <= set(columns):
-            return (
-                self.size / total
-            )  # nearly all payload, and a sample would read whole pages of it
+            return self.size / total  # nearly all payload, of which a sample would read whole pages
 
         def measure_head(position: int) -> float:
             index = int(np.searchsorted(self.seams, position, side="right")) - 1

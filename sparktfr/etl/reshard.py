@@ -1,4 +1,4 @@
-"""TFRecord to TFRecord, with another shard count, compression or order. Records stay as they are."""
+"""TFRecord to TFRecord: another shard count, compression or order, with the same records."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from sparktfr.codec import arrays
 from sparktfr.codec.engine import warn_if_slow
 from sparktfr.codec.stats import FeatureStats
 from sparktfr.codec.wire import Key
-from sparktfr.dataset import inference, partitions
-from sparktfr.dataset.catalog import Catalog, is_side_file
+from sparktfr.dataset import inference, manifest, partitions
+from sparktfr.dataset.catalog import Catalog, is_shard_path
 from sparktfr.dataset.inference import Survey
 from sparktfr.dataset.manifest import Content
 from sparktfr.dataset.options import BadRecordMode, ReadOptions
-from sparktfr.dataset.output import INDEX_DIRECTORY, SaveMode
+from sparktfr.dataset.output import SaveMode
 from sparktfr.dataset.records import Piece, Sieve, compression_of, log, read_piece
-from sparktfr.errors import MissingFileError, TFRecordError, UsageError, some
+from sparktfr.errors import TFRecordError, UsageError, some
 from sparktfr.etl import job, pipeline, validate
 from sparktfr.etl.flags import Flags
 from sparktfr.etl.job import Summary
@@ -47,9 +47,12 @@ def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -
     if output is None:
         return Summary()
     catalog = Catalog([source_path], reading)
-    if not catalog.files:
-        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
-    in_path = partitions.discover(catalog.files)
+    in_path = partitions.discover(catalog.require_files())
+    if in_path and flags.layout.shards:
+        raise UsageError(
+            f"--shards fixes the number of files, but {catalog.name} is partitioned. "
+            "Use --shard-size instead, or reshard one partition."
+        )
     if not {"codec", "compression"} & set(map(str.lower, flags.output_options)):
         kept = compression_of(max(catalog.files, key=lambda file: file.size), reading)
         flags.layout.check(writing := replace(writing, compression=kept))
@@ -60,10 +63,8 @@ def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -
         if flags.mode is SaveMode.APPEND:
             output.check_extension(content)
         reader = _RecordReader(catalog.files, reading, surveys)
-        parallelism, format = (
-            job.parallelism_of(session),
-            pipeline.job_format(flags.layout, writing),
-        )
+        parallelism = job.parallelism_of(session)
+        format = pipeline.job_format(flags.layout, writing)
         recipe = Recipe(_Passthrough(bool(in_path)), flags.layout, reader.positions.total)
         source = DirectSource(spark, reader, parallelism)
         written = pipeline.write_shards(source, recipe, output.transaction, format, parallelism)
@@ -87,12 +88,8 @@ def _check_in_place(flags: Flags) -> None:
 
 def _is_bystander(path: str) -> bool:
     """A file that is not a shard and does not describe one, so is not ours to remove."""
-    *directories, name = path.split("/")
-    if INDEX_DIRECTORY in directories or name == "_manifest.json":
-        return False
-    is_hidden = any(one[0] in "_." and "=" not in one for one in directories) or name[0] in "_."
-    is_stale = name.endswith((".crc", "idx", "index", "_index.json"))
-    return (is_hidden or is_side_file(name)) and not is_stale
+    is_stale = path.endswith((".crc", "idx", "index", "_index.json", manifest.NAME))
+    return not is_shard_path(path) and not is_stale
 
 
 def _survey(spark: SparkSession, catalog: Catalog) -> list[Survey]:
@@ -158,7 +155,7 @@ class _RecordReader:
     def _batches(self, file: File) -> Iterator[pa.RecordBatch]:
         sieve, directory = Sieve(file, BadRecordMode.FAILFAST), "/".join(file.partition)
         for frames in read_piece(Piece(file), self._options):
-            sieve.run(frames, lambda payloads: None)
+            sieve.check(frames)
             records = arrays.binary(frames.bounds, bytes(frames.data[: frames.size]))
             yield pa.record_batch([records], [_RECORD], metadata={_DIRECTORY: directory})
 

@@ -35,7 +35,7 @@ _Histogram = dict[str, dict[int, int]]  # per directory, the rows in each cell o
 
 @dataclass(frozen=True)
 class ShardPlan:
-    """A row's key is its directory's number times `total`, plus its rank. A shard is a key range."""
+    """A shard is a range of keys: a row's directory number times `total`, plus its rank."""
 
     total: int
     directories: Mapping[str, int]
@@ -127,7 +127,7 @@ class _Cut:
 def _locate(
     cuts: list[_Cut], histogram: _Histogram, shift: int, source: Source, recipe: Recipe
 ) -> list[int]:
-    """Count ever finer cells, but only inside those that still hold a cut. Usually once is enough."""
+    """Count ever finer cells, inside those that still hold a cut. Usually once is enough."""
     pending = [cut for cut in cuts if not cut.is_found]
     while pending:
         ordered = {name: sorted(cells) for name, cells in histogram.items()}
@@ -166,9 +166,8 @@ def _count(
         for rows in batches:
             groups, names = recipe.directories(rows)
             pairs = (recipe.ranks(rows) >> shift) * len(names) + groups
-            for pair, count in zip(
-                *map(np.ndarray.tolist, np.unique(pairs, return_counts=True)), strict=True
-            ):
+            distinct, repeats = np.unique(pairs, return_counts=True)
+            for pair, count in zip(distinct.tolist(), repeats.tolist(), strict=True):
                 cell, group = divmod(pair, len(names))
                 if inside is None or (names[group], cell >> bits) in chosen:
                     counts[names[group], cell] += count

@@ -51,7 +51,7 @@ class Source(Protocol):
     def is_filtered(self) -> bool: ...
 
     def map(self, work: Work, schema: StructType, columns: Sequence[str]) -> DataFrame:
-        """Run `work` over all rows, in tasks. The batches hold at least `columns`, in that order."""
+        """Run `work` over all rows, in tasks. Batches hold at least `columns`, in that order."""
 
     def record_bytes(self, measure: Measure, columns: Sequence[str], rows: int) -> float:
         """The mean size of a record, from a sample that does not depend on the cluster."""

@@ -13,7 +13,7 @@ from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.inference import FeatureFilter, Survey
 from sparktfr.dataset.options import BadRecordMode, ReadOptions
 from sparktfr.dataset.records import Piece, Sieve, read_piece
-from sparktfr.errors import MissingFileError, TFRecordError, warn
+from sparktfr.errors import TFRecordError, warn
 from sparktfr.storage.listing import File
 from sparktfr.storage.store import for_each
 
@@ -44,8 +44,8 @@ def validate(paths: Sequence[str], options: ReadOptions, mapper: Mapper | None =
     options = replace(options, ignore_corrupt_files=False, ignore_missing_files=False)
     catalog = Catalog(paths, options)
     problems = [discrepancy.text for discrepancy in catalog.discrepancies()]
-    if not catalog.files and not catalog.manifests:
-        raise MissingFileError(f"Found no files in {catalog.name}. Check the path.")
+    if not catalog.manifests:
+        catalog.require_files()
     _warn_of_gaps(catalog.files)
 
     types = {found.content and found.content.record_type for found in catalog.manifests.values()}
@@ -90,7 +90,7 @@ def count_records(file: File, options: ReadOptions, survey: Survey) -> Survey:
     """Checks both CRCs of every record, and parses none."""
     sieve = Sieve(file, options.mode)
     for frames in read_piece(Piece(file), options):
-        good = len(sieve.run(frames, lambda payloads: None)[1])
+        good = sieve.check(frames)
         fault = str(sieve.first_fault) if sieve.first_fault else None
         survey.add(Survey(good, frames.size, bad_records=len(frames) - good, first_fault=fault))
     return survey

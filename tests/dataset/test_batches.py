@@ -75,7 +75,12 @@ def test_an_empty_table_keeps_its_schema_in_a_manifest(tmp_path):
 
 @pytest.mark.parametrize(
     "type",
-    [pa.string_view(), pa.decimal32(5, 2), pa.list_(pa.int8(), 2), pa.list_(pa.dictionary(pa.int8(), pa.utf8()))],
+    [
+        pa.string_view(),
+        pa.decimal32(5, 2),
+        pa.list_(pa.int8(), 2),
+        pa.list_(pa.dictionary(pa.int8(), pa.utf8())),
+    ],
 )
 def test_layouts_that_are_written_but_not_read(tmp_path, type):
     with pytest.raises(TFRecordError, match=r"column 'a'.*plain type"):

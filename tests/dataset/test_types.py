@@ -145,7 +145,12 @@ SHAPES = {
         {"rawColumns": "a:float64"},
         example(a=texts(struct.pack("<2d", 0.1, 1e300))),
     ),
-    "raw uint64": (pa.uint64(), 2**64 - 1, {"rawColumns": "a:uint64"}, example(a=texts(b"\xff" * 8))),
+    "raw uint64": (
+        pa.uint64(),
+        2**64 - 1,
+        {"rawColumns": "a:uint64"},
+        example(a=texts(b"\xff" * 8)),
+    ),
     "raw decimals": (
         pa.list_(pa.decimal128(20, 0)),
         [2**64 - 1, 1],

@@ -86,7 +86,10 @@ def test_directory_names_and_values_are_those_of_parquet(new_york, tmp_path):
     assert directories(ours) == directories(theirs)
     assert sorted(os.listdir(tmp_path)) == ["ours", "theirs"]
     expected = new_york.read.schema(frame.schema).parquet(str(theirs))
-    assert as_text(sparktfr.read(new_york, ours, frame.schema)) == as_text(expected)
+    found, binary = sparktfr.read(new_york, ours, frame.schema), f"c{len(TYPED)}"
+    assert as_text(found.drop(binary)) == as_text(expected.drop(binary))
+    # Parquet's reader leaves the escapes in a binary value.
+    assert found.where("id = 0").first()[binary] == "a/é".encode()
 
 
 def test_inferred_types_are_those_of_parquet(new_york, tmp_path):

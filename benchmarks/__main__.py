@@ -1,0 +1,70 @@
+"""Measures sparktfr. Exits with 1 if a figure misses its target or an output is wrong."""
+
+import argparse
+import os
+import platform
+import shutil
+import sys
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks import report
+from benchmarks.race import Race
+from benchmarks.setting import Figure, Setting
+from benchmarks.workloads import WORKLOADS
+from sparktfr.codec.engine import engine
+
+_ROOT = Path(__file__).resolve().parent.parent
+_SUITES = ("throughput", "growth", "memory", "s3", "codec")
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    os.environ.update(PYSPARK_PYTHON=sys.executable, TF_CPP_MIN_LOG_LEVEL="3")
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ["PYTHONPATH"] = str(_ROOT)  # workers import the floors
+    warnings.filterwarnings("ignore", "The JVM connector")
+    setting = Setting(
+        [WORKLOADS[name] for name in arguments.workloads],
+        arguments.scale,
+        Race(arguments.warm_ups, arguments.rounds),
+        arguments.directory.resolve(),
+        arguments.peer_jar,
+    )
+    figures: list[Figure] = []
+    for suite in arguments.suites:
+        try:
+            figures += import_module(f"benchmarks.{suite}").measure(setting)
+        finally:
+            shutil.rmtree(setting.scratch, ignore_errors=True)
+    versions = ", ".join(f"{name} {version(name)}" for name in ("pyspark", "pyarrow"))
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    print(f"{machine}, {versions}, {engine().NAME} engine, scale {setting.scale:g}\n")
+    print(report.tables(figures))
+    if "throughput" in arguments.suites:
+        report.draw(figures, chart := setting.directory / "performance.png")
+        print(f"Chart: {chart}")
+    missed = [figure for figure in figures if figure.misses]
+    print(
+        f"{len(missed)} figure(s), in bold, miss their target." if missed else "No target missed."
+    )
+    return 1 if missed else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("--suites", nargs="+", choices=_SUITES, default=_SUITES)
+    add("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    add("--scale", type=float, default=1, help="of the data; the targets are set for 1")
+    add("--warm-ups", type=int, default=2, help="rounds that do not count (2)")
+    add("--rounds", type=int, default=3, help="rounds whose median counts (3)")
+    add("--directory", type=Path, default=_ROOT / "build" / "bench", help="needs about 10 GiB")
+    add("--peer-jar", metavar="PATH", help="LinkedIn's spark-tfrecord, built for this Spark")
+    return parser
+
+
+if __name__ == "__main__":
+    sys.exit(main())

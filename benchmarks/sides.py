@@ -1,0 +1,116 @@
+"""The ways to read and write one table on Spark, each with the check of its output."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import functions as sql
+
+import sparktfr
+from benchmarks import checks, floors
+from benchmarks.race import Side
+from benchmarks.workloads import FILES
+from sparktfr.dataset.options import ReadOptions
+
+OURS = "sparktfr"  # a name that the peer's jar does not shadow
+PEER = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
+
+
+@contextmanager
+def local_spark(settings: Mapping[str, Any]) -> Iterator[SparkSession]:
+    quiet = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
+    defaults = {"spark.driver.memory": "4g", "spark.log.level": "ERROR", **quiet}
+    spark = SparkSession.builder.master("local[2]").config(map=defaults | settings).getOrCreate()
+    try:
+        sparktfr.register(spark)
+        spark.dataSource.register(floors.Floor)
+        yield spark
+    finally:
+        spark.stop()
+
+
+class Sides:
+    def __init__(self, spark: SparkSession, parquet: Path, record_type: str, scratch: Path) -> None:
+        self._spark, self._parquet, self._record_type = spark, str(parquet), record_type
+        self._scratch = scratch
+        self._fingerprint = checks.fingerprint_parquet(parquet)
+        self.rows = self._fingerprint["rows"]
+        self.schema = spark.read.parquet(self._parquet).schema
+        self.records = str(scratch / "records")
+        shutil.rmtree(scratch, ignore_errors=True)
+        self._convert(self.records, option={"manifest": "false"})
+
+    def read_floor(self) -> Side:
+        (batches := self._scratch / "batches").mkdir()
+        for shard in Path(self.records).glob("part-*"):
+            floors.save_batches(sparktfr.read_batches(shard, self.schema), batches / shard.name)
+        return self._drain(lambda: self._load("floor", self.schema, str(batches), {}))
+
+    def read(
+        self, format: str = OURS, columns: int | None = None, path: str = "", **options: str
+    ) -> Side:
+        schema, options = self.schema[:columns], {"recordType": self._record_type, **options}
+
+        def load() -> DataFrame:
+            return self._load(format, schema, path or self.records, options)
+
+        # The timed runs end in a sink that keeps nothing, so they can check only their counts.
+        digest = sql.bit_xor(sql.xxhash64(*schema.names))
+        source = self._spark.read.parquet(self._parquet)
+        checks.expect(load().select(digest).first(), source.select(digest).first(), "A read")
+        return self._drain(load)
+
+    def infer(self) -> Side:
+        wanted = sorted((field.name, field.dataType) for field in self.schema)
+
+        def check(found: Any) -> None:
+            checks.expect([(field.name, field.dataType) for field in found], wanted, "A schema")
+
+        return Side(lambda: self._spark.read.format(OURS).load(self.records).schema, check)
+
+    def write_floor(self) -> Side:
+        def run() -> None:  # its commit checks the count
+            self._writer("floor").option("rows", self.rows).save()
+
+        return Side(run, lambda _: None)
+
+    def write(self, format: str = OURS, **options: str) -> Side:
+        path, options = str(self._scratch / "out"), {"recordType": self._record_type, **options}
+        return Side(lambda: self._writer(format).save(path, **options), self._checker(path, {}))
+
+    def convert(self, path: str = "", option: Mapping[str, str] = {}, **flags: Any) -> Side:
+        path = path or str(self._scratch / "out")
+        return Side(
+            lambda: self._convert(path, option=option, **flags), self._checker(path, option)
+        )
+
+    def _convert(self, path: str, **flags: Any) -> None:
+        flags = {"shards": FILES, "record_type": self._record_type, **flags}
+        sparktfr.convert(self._spark, self._parquet, path, **flags)
+
+    def _load(self, format: str, schema: Any, path: str, options: Mapping[str, str]) -> DataFrame:
+        return self._spark.read.format(format).schema(schema).options(**options).load(path)
+
+    def _writer(self, format: str) -> Any:
+        return self._spark.read.parquet(self._parquet).write.format(format).mode("overwrite")
+
+    def _drain(self, load: Callable[[], DataFrame]) -> Side:
+        def run() -> Observation:
+            seen = Observation()
+            counted = load().observe(seen, sql.count(sql.lit(1)).alias("rows"))
+            counted.write.format("noop").mode("overwrite").save()
+            return seen
+
+        return Side(run, lambda seen: checks.expect(seen.get["rows"], self.rows, "A read's count"))
+
+    def _checker(self, path: str, options: Mapping[str, str]) -> Callable[[Any], None]:
+        def check_and_remove(_: Any) -> None:
+            found = checks.fingerprint(sparktfr.read_batches(path, self.schema, **options))
+            checks.expect(found, self._fingerprint, f"The output {path}")
+            store = ReadOptions.parse(options).store
+            store.delete_tree(store.locate(path))
+
+        return check_and_remove

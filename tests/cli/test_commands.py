@@ -1,0 +1,107 @@
+"""The commands that need no JVM."""
+
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pytest
+
+import sparktfr
+from tests.support.jobs import shards
+from tests.support.protos import example, ints, shard, texts
+
+COMMANDS = "convert to-parquet reshard validate head schema count spec index recover"
+
+
+@pytest.fixture
+def data(tmp_path):
+    columns = {
+        "id": pa.array(range(7), pa.int32()),
+        "text": ["\x1b[2J" + "x" * 500] * 7,
+        "image": [b"\xff" * 300] * 7,
+        "vector": pa.array([[0.1] * 50] * 7, pa.list_(pa.float32())),
+        "line\nbreak": [float("nan")] * 7,
+    }
+    sparktfr.write_batches(pa.table(columns), tmp_path / "data", maxRecordsPerFile=3, manifest=True)
+    return tmp_path / "data"
+
+
+def test_head_shortens_and_escapes(command, data):
+    text = command("head", data).out
+    assert text.count("record ") == 5 and "  id: 4\n" in text
+    for words in ("504 characters", "300 bytes", "0.1, ... 50 values", "\\x1b[2J", "line\\nbreak"):
+        assert words in text
+    assert all(line.isprintable() and len(line) < 130 for line in text.splitlines())
+
+
+def test_head_as_json_is_whole(command, data):
+    rows = list(map(json.loads, command("head", data, "--json", "-n", 100).out.splitlines()))
+    assert [row["id"] for row in rows] == list(range(7))
+    assert (rows[0]["image"], rows[0]["vector"]) == ("/" * 400, [0.1] * 50)
+    assert command("head", data, "--json", "-n", 1, "--columns", "id").out == '{"id": 0}\n'
+
+
+def test_schema(command, data):
+    lines = command("schema", data).out.splitlines()
+    assert lines[::3] == ["id: int", "vector: array<float>"]
+    assert json.loads(command("schema", data, "--json").out)["fields"][0]["type"] == "integer"
+
+
+def test_count(command, data):
+    assert command("count", data).out == "7\n"
+    assert command("count", *shards(data)[1:]).out == "4\n"
+    shards(data)[0].unlink()
+    assert "is missing" in command.refuses(1, "count", data)
+    (data / "_manifest.json").unlink()
+    assert command("count", data).out == "4\n"
+
+
+def test_index(command, tmp_path):
+    shard(tmp_path / "data" / "a", b"", b"four")
+    command("index", tmp_path / "data")
+    assert (tmp_path / "data" / "_index" / "a.idx").read_text() == "0 16\n16 20\n"
+    sparktfr.write_batches(pa.table({"id": [1]}), tmp_path / "zipped", compression="gzip")
+    assert "cannot seek" in command.refuses(1, "index", tmp_path / "zipped")
+
+
+def test_recover(command, data):
+    assert command("recover", data).out == "Nothing to recover.\n"
+    shard(data / "_temporary" / "dead-job" / "draft", b"")
+    command("recover", data)
+    assert not (data / "_temporary").exists() and command("count", data).out == "7\n"
+
+
+@pytest.mark.parametrize("name", COMMANDS.split()[3:])
+def test_a_missing_path(command, tmp_path, name):
+    assert "absent does not exist" in command.refuses(1, name, tmp_path / "absent")
+
+
+def test_only_debug_shows_a_traceback(command, tmp_path):
+    (file := tmp_path / "table.json").write_text('{"id": 1, "name": "one"}')
+    assert "looks like JSON" in command.refuses(1, "head", file)
+    assert "Traceback" in command.attempt("head", file, "--debug").err
+
+
+@pytest.mark.parametrize("name", COMMANDS.split())
+def test_help_has_examples(command, capsys, name):
+    with pytest.raises(SystemExit, match="0"):
+        command(name, "--help")
+    assert f"examples:\n  sparktfr {name} " in capsys.readouterr().out
+
+
+def test_version(command, engine):
+    assert command("--version").out == f"sparktfr {sparktfr.__version__}, {engine} engine\n"
+
+
+def test_nothing_that_is_slow_to_import_is_loaded(tmp_path):
+    shard(tmp_path / "day=1" / "a", example(id=ints(1), name=texts("x")), example(id=ints(2)))
+    program = """
+import sys
+from sparktfr.cli.main import main
+for name in ("head", "schema", "count", "spec", "index", "validate"):
+    assert main([name, sys.argv[1]]) == 0
+    assert not {"pandas", "pyspark", "tensorflow"} & set(sys.modules), name
+"""
+    result = subprocess.run([sys.executable, "-c", program, tmp_path], capture_output=True)
+    assert result.returncode == 0, result.stderr.decode()

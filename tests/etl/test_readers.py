@@ -1,0 +1,139 @@
+"""The direct reader writes what Spark's reader would, or gives way to it."""
+
+import json
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparktfr
+from tests.support.jobs import contents, examples, parquet, shards, values_of
+from tests.support.sessions import settings
+from tests.support.tables import read
+
+
+@pytest.fixture
+def agree(spark, tmp_path):
+    """Converts with both readers, and gives the one that was chosen unasked."""
+
+    def compare(source, **flags):
+        folders = tmp_path / "auto", tmp_path / "spark"
+        chosen, _ = (sparktfr.convert(spark, source, f, reader=f.name, **flags) for f in folders)
+        assert contents(folders[0]) == contents(folders[1])
+        one, other = (json.loads((folder / "_manifest.json").read_text()) for folder in folders)
+        assert one == other
+        return chosen.reader
+
+    return compare
+
+
+@pytest.mark.parametrize(
+    ("name", "reader"),
+    [
+        ("alltypes_plain", "spark"),
+        ("int32_decimal", "direct"),
+        ("int96_from_spark", "spark"),
+        ("list_columns", "direct"),
+        ("nested_lists.snappy", "direct"),
+        ("null_list", "spark"),
+        ("taxi", "direct"),
+    ],
+)
+def test_real_files(agree, corpus, tmp_path, name, reader):
+    source = corpus / "parquet" / f"{name}.parquet"
+    assert agree(source, shards=1, option={"nullElements": "drop"}) == reader
+    expected, found = (
+        pq.read_table(source, coerce_int96_timestamp_unit="us"),
+        read(tmp_path / "auto"),
+    )
+    assert found.column_names == expected.column_names
+    for column in found.column_names:
+        assert _plain(found[column]) == _plain(expected[column]), column
+
+
+def _plain(column):
+    def as_written(value):
+        if isinstance(value, list):
+            return [as_written(item) for item in value if item is not None]
+        if isinstance(value, datetime):
+            return value.replace(tzinfo=None)
+        return np.float32(value) if isinstance(value, float) else value
+
+    return list(map(as_written, column.to_pylist()))
+
+
+def test_real_files_that_spark_or_the_format_cannot_take(job, corpus, tmp_path):
+    out, folder = tmp_path / "out", corpus / "parquet"
+    assert "'int64_list'" in job.refuses(1, "convert", folder / "list_columns.parquet", out)
+    assert "'int_Map_Array'" in job.refuses(1, "convert", folder / "nullable.impala.parquet", out)
+    halves = folder / "float16_nonzeros_and_nans.parquet"
+    assert "column 'x'" in job.refuses(1, "convert", halves, out, "--reader", "spark")
+    job("convert", halves, out)
+    found, expected = read(out)["x"], pq.read_table(halves)["x"].cast(pa.float32())
+    assert repr(found.to_pylist()) == repr(expected.to_pylist())
+
+
+def test_a_partitioned_table(agree, spark, tmp_path):
+    frame = spark.range(40).selectExpr(
+        "id",
+        "element_at(array('a/b', 'é =%', '', null), int(id % 4) + 1) as text",
+        "date_add(date'2024-02-28', int(id % 2)) as day",
+        "id % 3 * 3000000000 as wide",
+    )
+    frame.write.partitionBy("text", "day", "wide").parquet(str(tmp_path / "in"))
+    assert agree(tmp_path / "in", shards=3) == "direct"
+    rows = sorted(read(tmp_path / "auto").to_pylist(), key=lambda row: row["id"])
+    assert rows[1] == {"id": 1, "text": "é =%", "day": date(2024, 2, 29), "wide": 3_000_000_000}
+
+
+def test_an_evolving_table_keeps_every_column(agree, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    pq.write_table(pa.table({"id": [1], "old": ["x"]}), source / "a.parquet")
+    pq.write_table(pa.table({"new": [0.5], "id": [2]}), source / "b.parquet")
+    assert agree(source) == "spark"
+    found = examples(*shards(tmp_path / "auto"))
+    assert found == [{"id": [1], "old": [b"x"]}, {"id": [2], "new": [0.5]}]
+
+
+def test_nested_columns_and_types_that_only_arrow_writes(agree, tmp_path):
+    point = pa.struct({"x": pa.float64(), "tags": pa.list_(pa.string())})
+    columns = {
+        "a.b": [1, None],
+        "point": pa.array([{"x": 0.5, "tags": ["a"]}, None], point),
+        "points": pa.array([[{"x": 1.0, "tags": []}], []], pa.list_(point)),
+        "map": pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int32())),
+        "fixed": pa.array([[1.0, 2.0], [3.0, 4.0]], pa.list_(pa.float32(), 2)),
+        "large": pa.array([[["é"]], [[]]], pa.large_list(pa.list_(pa.large_string()))),
+        "category": pa.array(["x", None]).dictionary_encode(),
+        "small": pa.array([255, 0], pa.uint8()),
+        "id": pa.array([2**63 - 1, 0], pa.uint64()),
+        "price": [Decimal("12.34"), None],
+        "digest": pa.array([b"ab", None], pa.binary(2)),
+        "millis": pa.array([1500, None], pa.timestamp("ms", "Asia/Tokyo")),
+        "local": pa.array([-1, None], pa.timestamp("us")),
+        "ancient": [date(1000, 1, 1), None],
+    }
+    assert agree(parquet(tmp_path / "in", columns, files=1)) == "direct"
+
+
+@pytest.mark.parametrize(
+    ("setting", "value", "sql", "stored"),
+    [
+        ("datetimeRebaseModeInWrite", "LEGACY", "date'1000-01-01'", -354285),
+        ("outputTimestampType", "INT96", "timestamp'9999-01-01 00:00:00'", 253370764800000000),
+    ],
+)
+def test_spark_reads_what_pyarrow_would_misread(spark, tmp_path, setting, value, sql, stored):
+    with settings(spark, {f"spark.sql.parquet.{setting}": value}):
+        spark.sql(f"select {sql} as id").write.parquet(str(tmp_path / "in"))
+    assert sparktfr.convert(spark, tmp_path / "in", tmp_path / "out").reader == "spark"
+    assert values_of(tmp_path / "out") == [stored]
+
+
+def test_names_and_paths_stay_text(agree, tmp_path):
+    source = parquet(tmp_path / "in [1] %41 é", {"a`b": [1, 2, 3], "c d'\n": ["x", "y", "z"]})
+    assert agree(source) == "direct"
+    assert examples(*shards(tmp_path / "auto"))[0] == {"a`b": [1], "c d'\n": [b"x"]}

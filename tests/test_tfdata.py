@@ -1,0 +1,126 @@
+"""`sparktfr spec` and `sparktfr.tfdata`, against TensorFlow."""
+
+import gzip
+
+import pyarrow as pa
+import pytest
+
+import sparktfr
+from sparktfr import TFRecordError, TFRecordWarning, tfdata
+from tests.support.jobs import shards
+from tests.support.protos import example, framed, ints, shard
+
+IDS = list(range(100))
+
+
+@pytest.fixture
+def data(tmp_path):
+    table = pa.table({"id": IDS, "label": [id % 2 for id in IDS], "pair": [[0.5, 1]] * 100})
+    options = {"compression": "gzip", "maxRecordsPerFile": 30, "manifest": True}
+    sparktfr.write_batches(table, tmp_path / "data", **options)
+    return tmp_path / "data"
+
+
+def parse_as_printed(command, tf, path):
+    """Every record, by the printed spec and the call in its last comment."""
+    source = command("spec", path).out
+    records = sparktfr.read_batches(path, recordType="ByteArray").read_all()["byteArray"]
+    names = {"records": tf.constant(records.to_pylist())}
+    exec(source + source.splitlines()[-1].removeprefix("# "), names)
+    return names.get("features") or {**names["context"], **names["sequences"]}, len(records)
+
+
+def test_the_printed_spec_parses_real_files(command, tf, corpus):
+    odd = {"plain-text": "ByteArray", "prediction-log": "ByteArray", "taxi": "No spec can parse"}
+    for folder in sorted((corpus / "tfrecord").iterdir()):
+        if folder.name in odd:
+            assert odd[folder.name] in command.refuses(1, "spec", folder)
+            continue
+        features, count = parse_as_printed(command, tf, folder)
+        assert {tensor.shape[0] for tensor in features.values()} == {count}, folder
+        assert sorted(features) == sparktfr.read_batches(folder).schema.names
+
+
+def test_the_printed_spec_keeps_any_name(command, tf, tmp_path):
+    names = ["it's", 'say "hi"', "line\nbreak", "back\\slash", "語", "'''\n}\nraise SystemExit"]
+    shard(tmp_path / "a", example({name: ints(number) for number, name in enumerate(names)}))
+    features, _ = parse_as_printed(command, tf, tmp_path)
+    assert [int(features[name][0]) for name in names] == list(range(6))
+
+
+@pytest.mark.parametrize("manifest", [True, False])
+def test_the_rules_of_a_spec(tf, tmp_path, manifest):
+    columns = {
+        "label": [1, 0],
+        "age": [None, 3],
+        "name": ["a", None],
+        "fixed": [[0.5, 1], [2, 3]],
+        "varying": [[1], [2, 3]],
+        "ragged": [[[1], [2, 3]], []],
+    }
+    sparktfr.write_batches(pa.table(columns), tmp_path / "data", manifest=manifest)
+    with pytest.warns(TFRecordWarning, match="default to 0.*'age', 'name'"):
+        spec = tfdata.feature_spec(tmp_path / "data")
+        (batch,) = tfdata.load(tmp_path / "data", batch_size=2)
+    assert batch["ragged"].to_list() == columns["ragged"]
+    del spec["ragged"]
+    assert spec == {
+        "label": tf.io.FixedLenFeature([], tf.int64),
+        "age": tf.io.FixedLenFeature([], tf.int64, 0),
+        "name": tf.io.FixedLenFeature([], tf.string, b""),
+        "fixed": tf.io.FixedLenFeature([2], tf.float32),
+        "varying": tf.io.RaggedFeature(tf.int64),
+    }
+
+
+def test_a_label_gets_no_default(tf, command, tmp_path):
+    sparktfr.write_batches(pa.table({"x": [1, 2], "label": [1, None]}), tmp_path / "data")
+    assert "default_value" not in command("spec", tmp_path / "data", "--label", "label").out
+    with pytest.raises(tf.errors.InvalidArgumentError, match="label"):
+        list(tfdata.load(tmp_path / "data", label="label", batch_size=2))
+
+
+def test_batches_labels_and_cardinality(data):
+    dataset = tfdata.load(data, batch_size=32, label="label")
+    assert len(dataset) == 4
+    batches = list(dataset.as_numpy_iterator())
+    assert sorted(id for features, _ in batches for id in features["id"]) == IDS
+    features, labels = batches[0]
+    assert (set(features), features["pair"].shape) == ({"id", "pair"}, (32, 2))
+    assert (labels == features["id"] % 2).all()
+    assert len(tfdata.load(data, batch_size=32, epochs=2, drop_remainder=True)) == 6
+    assert len(list(tfdata.load(data, epochs=None).take(250))) == 250
+
+
+def test_a_seed_fixes_the_shuffle(data):
+    def ids(seed):
+        dataset = tfdata.load(data, shuffle_buffer=50, seed=seed, epochs=2)
+        return [int(one["id"]) for one in dataset.as_numpy_iterator()]
+
+    assert ids(1) == ids(1) != ids(2)
+    assert sorted(ids(1)[:100]) == sorted(ids(1)[100:]) == IDS and ids(1)[:100] != ids(1)[100:]
+
+
+def test_each_files_compression_is_detected(tf, tmp_path):
+    shard(tmp_path / "plain.gz", example(id=ints(1)))
+    (tmp_path / "zipped").write_bytes(gzip.compress(framed(example(id=ints(2)))))
+    dataset = tfdata.load(tmp_path, spec={"id": tf.io.FixedLenFeature([], tf.int64)})
+    assert sorted(int(one["id"]) for one in dataset) == [1, 2]
+
+
+def test_sequences(tmp_path):
+    columns = {"label": [1, 0], "xy": [[[1.0, 2], [3, 4]], [[5, 6]]], "tags": [[[1], []], []]}
+    sparktfr.write_batches(pa.table(columns), tmp_path / "data", recordType="SequenceExample")
+    context, sequence = tfdata.feature_spec(tmp_path / "data")
+    assert (list(context), sorted(sequence)) == (["label"], ["tags", "xy"])
+    ((features, labels),) = tfdata.load(tmp_path / "data", batch_size=2, label="label")
+    assert features["xy"].numpy().tolist() == [[[1, 2], [3, 4]], [[5, 6], [0, 0]]]
+    assert (features["tags"].to_list(), labels.numpy().tolist()) == (columns["tags"], [1, 0])
+
+
+def test_refusals(data):
+    with pytest.raises(TFRecordError, match="'lable' is not among the features"):
+        tfdata.load(data, label="lable")
+    shards(data)[0].unlink()
+    with pytest.raises(TFRecordError, match="is missing"):
+        tfdata.load(data)
