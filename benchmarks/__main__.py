@@ -47,9 +47,7 @@ def main() -> int:
         report.draw(figures, chart := setting.directory / "performance.png")
         print(f"Chart: {chart}")
     missed = [figure for figure in figures if figure.misses]
-    print(
-        f"{len(missed)} figure(s), in bold, miss their target." if missed else "No target missed."
-    )
+    print(f"Targets missed, in bold: {len(missed)}")
     return 1 if missed else 0
 
 

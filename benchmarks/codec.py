@@ -76,7 +76,7 @@ class _Sample:
     def parse_with_tensorflow(self) -> Side:
         context, lists = {}, {}
         for name, column in zip(self._table.column_names, self._table.columns, strict=True):
-            type, value, shape = column.type, column[0], []
+            type, value, shape = column.type, column[0], list[int]()
             while pa.types.is_list(type):
                 type, value, shape = type.value_type, value[0], [*shape, len(value)]
             dtype = _TF_TYPES.get(type, tf.string)

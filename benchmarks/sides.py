@@ -8,6 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as sql
+from pyspark.sql.types import StructType
 
 import sparktfr
 from benchmarks import checks, floors
@@ -23,7 +24,7 @@ PEER = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 def local_spark(settings: Mapping[str, Any]) -> Iterator[SparkSession]:
     quiet = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     defaults = {"spark.driver.memory": "4g", "spark.log.level": "ERROR", **quiet}
-    spark = SparkSession.builder.master("local[2]").config(map=defaults | settings).getOrCreate()
+    spark = SparkSession.builder.master("local[2]").config(map={**defaults, **settings}).getOrCreate()
     try:
         sparktfr.register(spark)
         spark.dataSource.register(floors.Floor)
@@ -52,7 +53,8 @@ class Sides:
     def read(
         self, format: str = OURS, columns: int | None = None, path: str = "", **options: str
     ) -> Side:
-        schema, options = self.schema[:columns], {"recordType": self._record_type, **options}
+        schema = StructType(self.schema.fields[:columns])
+        options = {"recordType": self._record_type, **options}
 
         def load() -> DataFrame:
             return self._load(format, schema, path or self.records, options)
@@ -83,9 +85,8 @@ class Sides:
 
     def convert(self, path: str = "", option: Mapping[str, str] = {}, **flags: Any) -> Side:
         path = path or str(self._scratch / "out")
-        return Side(
-            lambda: self._convert(path, option=option, **flags), self._checker(path, option)
-        )
+        check = self._checker(path, option)
+        return Side(lambda: self._convert(path, option=option, **flags), check)
 
     def _convert(self, path: str, **flags: Any) -> None:
         flags = {"shards": FILES, "record_type": self._record_type, **flags}

@@ -1,8 +1,6 @@
 import os
 import sys
 import uuid
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -61,14 +59,6 @@ def tf():
     import tensorflow
 
     return tensorflow
-
-
-@pytest.fixture(scope="session")
-def tfrecord():
-    """The PyTorch reader of that name."""
-    if not find_spec("tfrecord"):
-        missing("the tfrecord package is absent: python3 scripts/prepare.py torch")
-    return import_module("tfrecord")
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ def plain(value: pa.Scalar) -> Any:
     if type == pa.float32():
         return _shortest(value.as_py())
     if pa.types.is_temporal(type):  # through NumPy, whose years do not end at 9999
-        unit = "D" if pa.types.is_date(type) else type.unit
+        unit: Any = "D" if pa.types.is_date(type) else type.unit
         return str(np.datetime64(value.value, unit)) + ("Z" if getattr(type, "tz", None) else "")
     if pa.types.is_decimal(type):
         return float(value.as_py()) if type.scale > 0 else int(value.as_py())

@@ -72,7 +72,7 @@ def write_shards(
 def _write_in_place(source: DirectSource, tasks: _Tasks) -> list[Written]:
     reader, plan = source.reader, tasks.plan
     count = task_count(reader.size, source.parallelism)
-    ranges = []
+    ranges: list[tuple[int, int]] = []
     for number in plan.directories.values():
         end = (number + 1) * plan.total
         starts = plan.starts[plan.starts // plan.total == number]
@@ -128,7 +128,7 @@ class _Tasks:
         yield shuffled(np.array([_STATS_KEY]), arrays.binary_of([pickle.dumps(encoding.stats)]))
 
     def write_sorted(self, batches: Batches) -> Written:
-        parts = []
+        parts: list[Written] = []
 
         def records() -> _Keyed:
             for batch in batches:

@@ -95,7 +95,7 @@ def test_version(command, engine):
 
 
 def test_nothing_that_is_slow_to_import_is_loaded(tmp_path):
-    shard(tmp_path / "day=1" / "a", example(id=ints(1), name=texts("x")), example(id=ints(2)))
+    shard(tmp_path / "a", example(id=ints(1), name=texts("x")), example(id=ints(2)))
     program = """
 import sys
 from sparktfr.cli.main import main

@@ -1,7 +1,7 @@
 """The direct reader writes what Spark's reader would, or gives way to it."""
 
 import json
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
 
 import numpy as np
@@ -45,10 +45,8 @@ def agree(spark, tmp_path):
 def test_real_files(agree, corpus, tmp_path, name, reader):
     source = corpus / "parquet" / f"{name}.parquet"
     assert agree(source, shards=1, option={"nullElements": "drop"}) == reader
-    expected, found = (
-        pq.read_table(source, coerce_int96_timestamp_unit="us"),
-        read(tmp_path / "auto"),
-    )
+    expected = pq.read_table(source, coerce_int96_timestamp_unit="us")
+    found = read(tmp_path / "auto")
     assert found.column_names == expected.column_names
     for column in found.column_names:
         assert _plain(found[column]) == _plain(expected[column]), column
@@ -58,10 +56,10 @@ def _plain(column):
     def as_written(value):
         if isinstance(value, list):
             return [as_written(item) for item in value if item is not None]
-        if isinstance(value, datetime):
-            return value.replace(tzinfo=None)
         return np.float32(value) if isinstance(value, float) else value
 
+    if pa.types.is_timestamp(column.type):  # Python's years end at 9999
+        column = column.cast(pa.int64())
     return list(map(as_written, column.to_pylist()))
 
 
