@@ -24,7 +24,9 @@ PEER = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 def local_spark(settings: Mapping[str, Any]) -> Iterator[SparkSession]:
     quiet = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
     defaults = {"spark.driver.memory": "4g", "spark.log.level": "ERROR", **quiet}
-    spark = SparkSession.builder.master("local[2]").config(map={**defaults, **settings}).getOrCreate()
+    spark = (
+        SparkSession.builder.master("local[2]").config(map={**defaults, **settings}).getOrCreate()
+    )
     try:
         sparktfr.register(spark)
         spark.dataSource.register(floors.Floor)

@@ -92,19 +92,27 @@ def place(request, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def jvm_directory(tmp_path_factory):
+    """Where Spark resolves relative paths, whatever this process changes to later."""
+    return tmp_path_factory.mktemp("jvm")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory, jvm_directory):
     """The one local session. To change settings, use `spark.newSession()`."""
     from pyspark.sql import SparkSession
 
-    session = (
+    builder = (
         SparkSession.builder.master("local[2]")
         .config("spark.ui.enabled", "false")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.shuffle.partitions", "2")
         .config("spark.sql.session.timeZone", "UTC")
         .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
-        .getOrCreate()
     )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(jvm_directory)
+        session = builder.getOrCreate()
     yield session
     session.stop()
 

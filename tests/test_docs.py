@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 
 import pytest
 
@@ -17,21 +18,19 @@ def each(pages):
 
 @each([page for page in PAGES if BLOCK.search(page.read_text())])
 @pytest.mark.filterwarnings("default::sparktfr.TFRecordWarning")
-def test_examples(page, spark, job, tmp_path, monkeypatch):
+def test_examples(page, spark, job, jvm_directory, monkeypatch):
     """Top to bottom. A console block's lines of output must appear in the command's."""
-    # The JVM keeps its own working directory, so the examples' relative paths are made absolute.
-    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(jvm_directory)
+    for left in jvm_directory.iterdir():
+        shutil.rmtree(left) if left.is_dir() else left.unlink()
     names = {"spark": spark}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
-            code = re.sub(
-                r"""(\.(?:load|save|parquet)\("|"basePath", "|path ')""", rf"\1{tmp_path}/", code
-            )
             exec(compile(code, page.name, "exec"), names)
             continue
         for transcript in code.replace("\\\n", "").split("$ sparktfr ")[1:]:
             line, *shown = transcript.splitlines()
-            printed = job(*shlex.split(line)).out.replace(f"{tmp_path}/", "")
+            printed = job(*shlex.split(line)).out.replace(f"{jvm_directory}/", "")
             for expected in shown:
                 assert re.search(".*".join(map(re.escape, expected.split("..."))), printed), printed
 

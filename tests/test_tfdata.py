@@ -124,3 +124,17 @@ def test_refusals(data):
     shards(data)[0].unlink()
     with pytest.raises(TFRecordError, match="is missing"):
         tfdata.load(data)
+
+
+def test_a_context_feature_with_no_kind(tf, job, tmp_path):
+    """In a SequenceExample, TensorFlow gives it no default. Resharding adds a manifest."""
+    record = tf.train.SequenceExample()
+    record.feature_lists.feature_list["steps"].feature.add().int64_list.value.append(1)
+    record.context.feature["age"].SetInParent()
+    kindless = record.SerializeToString()
+    record.context.feature["age"].int64_list.value.append(3)
+    shard(tmp_path / "data", kindless, record.SerializeToString())
+    job("reshard", tmp_path / "data", tmp_path / "described")
+    for name in ("data", "described"):
+        (batch,) = tfdata.load(tmp_path / name, batch_size=2)
+        assert batch["age"].to_list() == [[], [3]]

@@ -134,7 +134,7 @@ def _offsets(lengths: list[int]) -> np.ndarray:
 
 def _measure(key: Key, lists: list[_List]) -> FeatureStats:
     if not key.is_list and not lists[0][0]:
-        return FeatureStats()
+        return FeatureStats(is_ever_kindless=True)
     lengths = [len(some) for _, some in lists]
     numbers = [x for kind, some in lists if kind != BYTES for x in some if not math.isnan(x)]
     return FeatureStats(

@@ -18,6 +18,7 @@ class FeatureStats:
     steps: Span = None
     numbers: Span = None  # NaN aside
     is_text: bool = True  # no bytes that are not UTF-8
+    is_ever_kindless: bool = False  # some record names it and gives it no kind
 
     @property
     def kind_names(self) -> list[str]:
@@ -31,6 +32,7 @@ class FeatureStats:
             _cover(self.steps, other.steps),
             _cover(self.numbers, other.numbers),
             self.is_text and other.is_text,
+            self.is_ever_kindless or other.is_ever_kindless,
         )
 
 

@@ -32,10 +32,12 @@ class Profile:
     is_ever_absent: bool
     lengths: Span
     steps: Span = None
+    is_ever_kindless: bool = False  # only in records that another program wrote
 
     @classmethod
     def of(cls, feature: Feature, stats: FeatureStats, records: int) -> Profile:
-        return cls(feature, stats.present < records, stats.lengths, stats.steps)
+        is_ever_absent = stats.present < records
+        return cls(feature, is_ever_absent, stats.lengths, stats.steps, stats.is_ever_kindless)
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,11 @@ def _merge(key: Key, olds: Mapping[Key, Profile], news: Mapping[Key, Profile]) -
     stats = FeatureStats(lengths=old.lengths, steps=old.steps)
     stats = stats.merge(FeatureStats(lengths=new.lengths, steps=new.steps))
     return Profile(
-        old.feature, old.is_ever_absent or new.is_ever_absent, stats.lengths, stats.steps
+        old.feature,
+        old.is_ever_absent or new.is_ever_absent,
+        stats.lengths,
+        stats.steps,
+        old.is_ever_kindless or new.is_ever_kindless,
     )
 
 
@@ -165,6 +171,8 @@ def _profile_json(key: Key, profile: Profile) -> dict[str, Any]:
     } | _span_json("Length", profile.lengths)
     if key.is_list:
         fields |= {"featureList": True} | _span_json("Steps", profile.steps)
+    if profile.is_ever_kindless:
+        fields["everKindless"] = True
     return fields | ({"raw": profile.feature.raw} if profile.feature.raw else {})
 
 
@@ -184,7 +192,11 @@ def _content(fields: dict[str, Any]) -> Content:
         raw = RAW_DTYPES[one["raw"]].name if "raw" in one else None
         feature = Feature(kinds[one["kind"]], bool(one["scalar"]), raw)
         features[Key(name, bool(one.get("featureList")))] = Profile(
-            feature, bool(one["everAbsent"]), _span(one, "Length"), _span(one, "Steps")
+            feature,
+            bool(one["everAbsent"]),
+            _span(one, "Length"),
+            _span(one, "Steps"),
+            bool(one.get("everKindless")),
         )
     try:
         schema = schemas.from_spark(fields["schema"])

@@ -63,12 +63,14 @@ class Spec:
 
 def spec_of(catalog: Catalog, labels: Collection[str] = ()) -> Spec:
     record_type, features = _features(catalog)
-    context = dict(_context({k.name: v for k, v in features.items() if not k.is_list}, labels))
+    is_sequence = record_type is RecordType.SEQUENCE_EXAMPLE
+    in_context = {key.name: profile for key, profile in features.items() if not key.is_list}
+    context = dict(_context(in_context, labels, is_sequence))
     sequence = {key.name: _steps(profile) for key, profile in features.items() if key.is_list}
     check_labels(labels, [*context, *sequence])
     if defaulted := [name for name, entry in context.items() if "default_value" in entry.arguments]:
         warn(f"Where absent, these features default to 0, 0.0 or b'': {some(defaulted, 50)}.")
-    return Spec(context, sequence if record_type is RecordType.SEQUENCE_EXAMPLE else None)
+    return Spec(context, sequence if is_sequence else None)
 
 
 def check_labels(labels: Collection[str], names: list[str]) -> None:
@@ -101,7 +103,7 @@ def _features(catalog: Catalog) -> tuple[RecordType, Mapping[Key, Profile]]:
 
 
 def _context(
-    features: Mapping[str, Profile], labels: Collection[str]
+    features: Mapping[str, Profile], labels: Collection[str], is_sequence: bool
 ) -> Iterator[tuple[str, Entry]]:
     lengths = {name: _row_lengths(name, features) for name in features}
     absorbed = {name for names in lengths.values() for name in names}
@@ -112,6 +114,8 @@ def _context(
         if lengths[name]:
             entry = Entry("RaggedFeature", dtype, {"value_key": name}, lengths[name])
             yield name.removesuffix(_FLAT_SUFFIX), entry
+        elif is_sequence and profile.is_ever_kindless:  # on which a FixedLenFeature fails there
+            yield name, Entry("RaggedFeature", dtype)
         elif profile.feature.is_scalar:
             has_default = profile.is_ever_absent and name not in labels
             default = {"default_value": _DEFAULTS[dtype]} if has_default else {}

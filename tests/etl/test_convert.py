@@ -12,8 +12,8 @@ import pytest
 import sparktfr
 from sparktfr.dataset import shards as shard_files
 from tests.support.cluster import run
-from tests.support.needs import missing
 from tests.support.jobs import by_shard, examples, parquet, records, shards, values_of
+from tests.support.needs import missing
 from tests.support.sessions import settings
 
 ROWS = 1003

@@ -8,6 +8,7 @@ cdef struct Span:  # empty while least > most
 cdef struct Tally:  # becomes a `FeatureStats`
     uint8_t kinds
     bint is_text
+    bint is_ever_kindless
     int64_t present
     Span lengths
     Span steps
@@ -22,7 +23,7 @@ cdef inline void widen(Span* span, int64_t value) noexcept:
 
 
 cdef void clear_tally(Tally* tally) noexcept:
-    tally.kinds, tally.is_text, tally.present = 0, True, 0
+    tally.kinds, tally.is_text, tally.is_ever_kindless, tally.present = 0, True, False, 0
     tally.lengths.least = tally.steps.least = tally.ints.least = INT64_MAX
     tally.lengths.most = tally.steps.most = tally.ints.most = INT64_MIN
     tally.least_float, tally.most_float = INFINITY, -INFINITY
@@ -36,6 +37,7 @@ cdef inline int tally_row(Tally* tally, Lists* row, bint is_list) except -1:
     if is_list:
         widen(&tally.steps, row.kinds.size)
     elif not row.seen_kinds:
+        tally.is_ever_kindless = True
         return 0
     tally.present += 1
     tally.kinds |= row.seen_kinds
@@ -70,4 +72,5 @@ cdef object stats_of(Tally* tally):
         bounds_of(tally.steps),
         (min(numbers), max(numbers)) if numbers else None,
         tally.is_text,
+        tally.is_ever_kindless,
     )
