@@ -23,9 +23,9 @@ _SUITES = ("throughput", "growth", "memory", "s3", "codec")
 def main() -> int:
     arguments = _parser().parse_args()
     os.environ.update(PYSPARK_PYTHON=sys.executable, TF_CPP_MIN_LOG_LEVEL="3")
-    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
     os.environ["PYTHONPATH"] = str(_ROOT)  # workers import the floors
-    warnings.filterwarnings("ignore", "The JVM connector")
+    warnings.filterwarnings("ignore", "The JVM connector|PySpark does not yet fully support")
     setting = Setting(
         [WORKLOADS[name] for name in arguments.workloads],
         arguments.scale,

@@ -1,12 +1,13 @@
 """The ways to read and write one table on Spark, each with the check of its output."""
 
 import shutil
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pyspark.sql import DataFrame, Observation, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import StructType
 
@@ -22,8 +23,8 @@ PEER = "com.linkedin.spark.datasources.tfrecord.DefaultSource"
 
 @contextmanager
 def local_spark(settings: Mapping[str, Any]) -> Iterator[SparkSession]:
-    quiet = {"spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
-    defaults = {"spark.driver.memory": "4g", "spark.log.level": "ERROR", **quiet}
+    quiet = {"spark.log.level": "ERROR", "spark.ui.showConsoleProgress": "false"}
+    defaults = {"spark.driver.memory": "4g", **quiet}
     spark = (
         SparkSession.builder.master("local[2]").config(map={**defaults, **settings}).getOrCreate()
     )
@@ -101,13 +102,18 @@ class Sides:
         return self._spark.read.parquet(self._parquet).write.format(format).mode("overwrite")
 
     def _drain(self, load: Callable[[], DataFrame]) -> Side:
-        def run() -> Observation:
-            seen = Observation()
-            counted = load().observe(seen, sql.count(sql.lit(1)).alias("rows"))
-            counted.write.format("noop").mode("overwrite").save()
-            return seen
+        context = self._spark.sparkContext
 
-        return Side(run, lambda seen: checks.expect(seen.get["rows"], self.rows, "A read's count"))
+        def run() -> str:
+            context.setJobDescription(description := uuid.uuid4().hex)
+            load().write.format("noop").mode("overwrite").save()
+            context.setJobDescription("")
+            return description
+
+        def check(description: str) -> None:
+            checks.expect(checks.rows_read(context, description), self.rows, "A read's count")
+
+        return Side(run, check)
 
     def _checker(self, path: str, options: Mapping[str, str]) -> Callable[[Any], None]:
         def check_and_remove(_: Any) -> None:

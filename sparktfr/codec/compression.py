@@ -24,6 +24,7 @@ _QUICK = _first_installed("isal.isal_zlib", "zlib_ng.zlib_ng")
 _DEFAULT_LEVEL = 5  # zlib-ng's 5 is as small as zlib's 6
 _QUICK_LEVEL = 2
 _QUICK_TOLERANCE = 1.03
+_MEMORY_LEVEL = 9  # the most, which is a little faster
 _BLOCK_BYTES = 256 << 10
 
 
@@ -128,7 +129,9 @@ class Deflater:
             quick = self._level == 1 if self._level else _quick_suffices(block)
             library = _QUICK if quick else _THOROUGH
             level = _QUICK_LEVEL if quick else self._level or _DEFAULT_LEVEL
-            self._stream = library.compressobj(level, zlib.DEFLATED, self._window_bits)
+            self._stream = library.compressobj(
+                level, zlib.DEFLATED, self._window_bits, _MEMORY_LEVEL
+            )
         self._write(self._stream.compress(block))
 
 

@@ -1,5 +1,7 @@
 """The two engines parse alike. The reference is the protobuf library, so both agree with that."""
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from google import protobuf
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from sparktfr.codec import _kernel as kernel
 from sparktfr.codec import reference
-from sparktfr.codec.wire import Key
+from sparktfr.codec.wire import Column, Key
 from tests.support import protos
 from tests.support.agreement import exact_buffer, outcome
 from tests.support.oddities import RECORDS
@@ -50,6 +52,34 @@ def test_every_cut_and_flip_of_a_record():
         flips = [bytes([record[at] ^ 1 << bit]) for bit in range(8)]
         damaged = [record[:at], *(record[:at] + flip + record[at + 1 :] for flip in flips)]
         assert_engines_agree(*([one] for one in damaged))
+
+
+@pytest.mark.parametrize("name", ["singles", "singles, repeated", "long runs"])
+def test_damage_where_the_last_record_sets_an_expectation(name):
+    record = RECORDS[name]
+    for at in range(len(record)):
+        for bit in range(8):
+            flipped = record[:at] + bytes([record[at] ^ 1 << bit]) + record[at + 1 :]
+            assert_engines_agree([RECORDS["singles"], record, flipped])
+
+
+@pytest.mark.parametrize("size", [*range(1, 18), 28, 29, 127, 128, 200])
+def test_names_that_differ_in_one_byte(size):
+    usual = "n" * size
+    names = [one for at in range(size) for one in (usual, usual, f"{usual[:at]}x{usual[at + 1 :]}")]
+    assert_engines_agree([protos.example({name: protos.ints(1)}) for name in names])
+
+
+@given(st.lists(st.one_of(st.lists(_INTS, max_size=40), st.integers(1, 40).map(range)), max_size=4))
+def test_long_runs_of_integers_both_ways(runs):
+    words = [value % 2**64 for run in runs for value in run]
+    assert_engines_agree([protos.example(a=protos.ints(*words))])
+    values = pa.array(np.array(words, np.uint64).view(np.int64))
+    lists = [("a", Column(values, (np.array([0, len(words)]),)))]
+    singles = [("n" * size, Column(values)) for size in (0, 1, 28, 29, 130)]
+    for columns, rows in ((lists, 1), (singles, len(words))):
+        ours, theirs = (list(one.encode(columns, rows, False, 999)) for one in (kernel, reference))
+        assert [r for part in ours for r in part] == [r for part in theirs for r in part]
 
 
 @settings(max_examples=120)

@@ -35,7 +35,6 @@ def agree(spark, tmp_path):
     [
         ("alltypes_plain", "spark"),
         ("int32_decimal", "direct"),
-        ("int96_from_spark", "spark"),
         ("list_columns", "direct"),
         ("nested_lists.snappy", "direct"),
         ("null_list", "spark"),
@@ -52,13 +51,20 @@ def test_real_files(agree, corpus, tmp_path, name, reader):
         assert _plain(found[column]) == _plain(expected[column]), column
 
 
+def test_far_off_int96_timestamps(job, corpus, tmp_path):
+    """pyarrow wraps the last one, whatever the unit. The values are the file's published ones."""
+    job("convert", corpus / "parquet" / "int96_from_spark.parquet", tmp_path / "out")
+    near = [1704141296123456, 1704070800000000, 253402225200000000, 1735599600000000]
+    assert _plain(read(tmp_path / "out")["a"]) == [*near, None, 9089380393200000000]
+
+
 def _plain(column):
     def as_written(value):
         if isinstance(value, list):
             return [as_written(item) for item in value if item is not None]
         return np.float32(value) if isinstance(value, float) else value
 
-    if pa.types.is_timestamp(column.type):  # Python's years end at 9999
+    if pa.types.is_timestamp(column.type):
         column = column.cast(pa.int64())
     return list(map(as_written, column.to_pylist()))
 

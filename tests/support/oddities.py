@@ -69,6 +69,11 @@ RECORDS = {
     "singles": example(a=ints(2**55), b=floats(-0.0), long_name_here=ints(0)),
     "empty lists": example(a=ints(), b=floats(), c=texts(), d=b""),
     "runs": example(a=ints(*range(9), *(1 << 7 * size for size in range(10)))),
+    "long runs": example(a=ints(*range(40), *(3**power for power in range(41)), *range(20))),
+    "long run, too long a value": example(
+        a=field(3, field(1, b"\1" * 9 + b"\xff" * 11 + b"\1" * 9))
+    ),
+    "singles, repeated": example(a=ints(1), b=floats(2)) + example(a=ints(3), b=texts("x")),
     "sequence": example(a=ints(1)) + feature_lists(a=steps(ints(1, 2), b"", floats(3)), b=b""),
     "unpacked": example(
         a=field(3, b"\x08\x01\x08\x02"), b=field(2, b"\x0d" + struct.pack("<f", 1))

@@ -1,5 +1,10 @@
 # Columns to framed records, in two passes: protobuf puts every length before its content.
 
+cdef enum:
+    SLACK = 32  # after a buffer: writes are of whole words, and later ones cover the excess
+    SHORT_NAME = 28
+
+
 cdef struct Source:  # a `wire.Column` as pointers; NULL stands for None
     uint8_t kind
     Cursor name
@@ -11,16 +16,12 @@ cdef struct Source:  # a `wire.Column` as pointers; NULL stands for None
     Cursor values
     uint32_t* packed_sizes  # per list: its values on the wire
     uint32_t* value_sizes  # per row of a feature list: its FeatureList message
+    bint is_single  # one number per row, under a short name
+    uint8_t head[4 + SHORT_NAME]  # then, its entries up to their value, but for their length
 
 
 cdef inline int64_t varint_size(uint64_t value) noexcept:
-    cdef int64_t size = 1
-    if value < 1 << 28:
-        return 1 + (value >= 1 << 7) + (value >= 1 << 14) + (value >= 1 << 21)
-    while value >= 0x80:
-        value >>= 7
-        size += 1
-    return size
+    return (highest_bit(value | 1) * 9 + 73) >> 6  # a byte for every seven bits
 
 
 cdef inline int64_t field_size(int64_t content) noexcept:
@@ -34,6 +35,56 @@ cdef inline uint8_t* write_varint(uint8_t* out, uint64_t value) noexcept:
         value >>= 7
     out[0] = <uint8_t>value
     return out + 1
+
+
+cdef inline uint8_t* write_number(uint8_t* out, uint64_t value, int64_t size) noexcept:
+    """A varint whose size is known, with no branch on that up to eight bytes."""
+    if size > 8:
+        return write_varint(out, value)
+    value = (value & 0x000000000FFFFFFFULL) | (value & 0x00FFFFFFF0000000ULL) << 4
+    value = (value & 0x00003FFF00003FFFULL) | (value & 0x0FFFC0000FFFC000ULL) << 2
+    value = (value & 0x007F007F007F007FULL) | (value & 0x3F803F803F803F80ULL) << 1
+    value |= (CONTINUATION_BITS >> 8) >> (64 - 8 * size)
+    memcpy(out, &value, 8)
+    return out + size
+
+
+cdef inline bint are_bytes(const uint64_t* ints, int64_t count) noexcept:
+    """Whether each takes one byte, as in masks and padding."""
+    cdef uint64_t bits = 0
+    cdef int64_t index
+    for index in range(count):
+        bits |= ints[index]
+    return bits < 0x80
+
+
+cdef inline int64_t measure_ints(const uint64_t* ints, int64_t count) noexcept:
+    cdef int64_t index, size = 0
+    while count >= 16:
+        if are_bytes(ints, 16):
+            size += 16
+        else:
+            for index in range(16):
+                size += varint_size(ints[index])
+        ints += 16
+        count -= 16
+    for index in range(count):
+        size += varint_size(ints[index])
+    return size
+
+
+cdef inline uint8_t* write_ints(
+    uint8_t* out, const uint64_t* ints, int64_t count, int64_t size
+) noexcept:
+    cdef uint8_t* end = out + size
+    cdef int64_t index
+    while end - out > count:  # after which only values of one byte can remain
+        out = write_number(out, ints[0], varint_size(ints[0]))
+        ints += 1
+        count -= 1
+    for index in range(count):
+        out[index] = <uint8_t>ints[index]
+    return end
 
 
 cdef inline uint8_t* open_field(uint8_t* out, uint8_t tag, int64_t content) noexcept:
@@ -64,8 +115,7 @@ cdef inline int64_t measure_feature(const Source* source, int64_t list_index) no
     cdef int64_t start = first_value(source, list_index), end = first_value(source, list_index + 1)
     cdef int64_t index, packed = 0
     if source.kind == INT64:
-        for index in range(start, end):
-            packed += varint_size((<const uint64_t*>source.values)[index])
+        packed = measure_ints(<const uint64_t*>source.values + start, end - start)
     elif source.kind == FLOAT:
         packed = 4 * (end - start)
     else:
@@ -77,6 +127,11 @@ cdef inline int64_t measure_feature(const Source* source, int64_t list_index) no
 
 cdef void measure_column(const Source* source, int64_t rows, int64_t* sizes) noexcept:
     cdef int64_t row, step, value, key = field_size(source.name_size)
+    cdef const uint64_t* ints = <const uint64_t*>source.values
+    if source.is_single and source.present == NULL:
+        for row in range(rows):
+            sizes[row] += key + 8 + (4 if source.kind == FLOAT else varint_size(ints[row]))
+        return
     for row in range(rows):
         if source.present != NULL and not source.present[row]:
             continue
@@ -112,19 +167,35 @@ cdef inline uint8_t* write_feature(
     out = open_field(out, FIELD_1, packed)
     if kind == FLOAT:
         return write_bytes(out, source.values + 4 * start, packed)
-    if packed == end - start:  # a byte each, as in masks
-        for index in range(packed):
-            out[index] = <uint8_t>ints[start + index]
-        return out + packed
-    for index in range(start, end):
-        out = write_varint(out, ints[index])
-    return out
+    return write_ints(out, ints + start, end - start, packed)
+
+
+cdef inline uint8_t* write_single(uint8_t* out, const Source* source, int64_t row) noexcept:
+    cdef uint64_t header, value = 0
+    cdef int64_t size = 4, name_size = source.name_size
+    cdef bint is_float = source.kind == FLOAT
+    if is_float:
+        memcpy(&value, source.values + 4 * row, 4)
+    else:
+        value = (<const uint64_t*>source.values)[row]
+        size = varint_size(value)
+    memcpy(out, source.head, sizeof(source.head))
+    out[1] = name_size + 8 + size
+    out += 4 + name_size
+    header = single_header(FIELD_2 if is_float else FIELD_3, size)
+    memcpy(out, &header, 8)
+    if not is_float:
+        return write_number(out + 6, value, size)
+    memcpy(out + 6, &value, 4)
+    return out + 10
 
 
 cdef inline uint8_t* write_entry(uint8_t* out, const Source* source, int64_t row) noexcept:
     cdef int64_t step, value
     if source.present != NULL and not source.present[row]:
         return out
+    if source.is_single:
+        return write_single(out, source, row)
     if source.steps == NULL:
         value = field_size(list_size(source, source.packed_sizes[row]))
     else:
@@ -190,6 +261,10 @@ cdef class Part:
         if column.present is not None:
             present = np.ascontiguousarray(column.present, np.bool_).reshape(self.rows)
             source.present = <Cursor>self.hold(present)
+        source.is_single = not levels and source.kind != BYTES and len(name) <= SHORT_NAME
+        if source.is_single:
+            head = bytes([FIELD_1, 0, FIELD_1, len(name)]) + name
+            memcpy(source.head, <Cursor>head, len(head))
         source.packed_sizes = <uint32_t*>self.hold(np.empty(lists, np.uint32))
         measure_column(&source, self.rows, self.sizes)
         return append(&self.sources, &source, sizeof(Source))
@@ -234,7 +309,7 @@ cdef object measure_records(Part context, Part lists):
 
 cdef object write_records(Part context, Part lists, int64_t first, const int64_t[::1] offsets):
     cdef int64_t index, count = offsets.shape[0] - 1
-    framed = pa.allocate_buffer(offsets[count])
+    framed = pa.allocate_buffer(offsets[count] + SLACK)
     cdef uint8_t* data = <uint8_t*><size_t>framed.address
     cdef uint8_t* out
     for index in range(count):
@@ -242,4 +317,4 @@ cdef object write_records(Part context, Part lists, int64_t first, const int64_t
         if lists is not None:
             lists.write(out, FIELD_2, first + index)
         seal(data + offsets[index], offsets[index + 1] - offsets[index] - FRAME)
-    return framed
+    return framed[: offsets[count]]

@@ -5,6 +5,7 @@ cdef enum:
 
 cdef extern from *:
     const uint64_t CONTINUATION_BITS "0x8080808080808080ULL"
+    const uint64_t THREE_LENGTHS "0x010001000100ULL"
 
 cdef enum WireType:
     VARINT = 0
@@ -19,6 +20,18 @@ cdef struct Field:
     uint32_t tag
     Cursor start  # of its value
     Cursor end
+
+
+cdef inline uint64_t word_at(Cursor at) noexcept:
+    cdef uint64_t word
+    memcpy(&word, at, 8)
+    return word
+
+
+cdef inline uint64_t single_header(uint64_t kind_tag, uint64_t size) noexcept:
+    """The six bytes from a map entry's value to its one number: three tags, each with a length."""
+    cdef uint64_t tags = FIELD_2 | kind_tag << 16 | <uint64_t>FIELD_1 << 32
+    return tags + (4 << 8 | 2 << 24) + size * THREE_LENGTHS
 
 
 cdef inline Cursor read_varint(Cursor at, Cursor end, uint64_t* value, int max_bytes) noexcept:
@@ -43,11 +56,16 @@ cdef inline uint64_t join_groups(uint64_t word) noexcept:
 cdef inline bint read_field(Cursor at, Cursor end, Field* field, int depth) noexcept:
     """Delimit the field at `at`, in a message `depth` levels down. False if it is malformed."""
     cdef Field unusual
-    if end - at >= 2 and (at[0] & 0x87) == DELIMITED and at[0] > 7 and at[1] < 0x80:
+    cdef int64_t size
+    if end - at >= 3 and (at[0] & 0x87) == DELIMITED and at[0] > 7:
         field.tag = at[0]
-        field.start = at + 2
-        field.end = at + 2 + at[1]
-        return at[1] <= end - at - 2
+        if at[1] < 0x80:
+            field.start, field.end = at + 2, at + 2 + at[1]
+            return at[1] <= end - at - 2
+        if at[2] < 0x80:
+            size = at[1] - 0x80 + (at[2] << 7)
+            field.start, field.end = at + 3, at + 3 + size
+            return size <= end - at - 3
     # Through a copy, so that the caller's field can stay in registers.
     if not read_any_field(at, end, &unusual, depth) or (unusual.tag & 7) == GROUP_END:
         return False

@@ -99,30 +99,33 @@ cdef inline int pad_rows(Lists* lists, bint is_list, int32_t rows) except -1:
 
 cdef inline bint read_single(Lists* lists, int32_t row, Cursor at, Cursor end) except -1:
     """A shortcut for a column of one number per row. If it is not that: False, nothing done."""
-    cdef int64_t size = end - at - 6
-    cdef uint64_t word
+    cdef uint64_t word, header, size = end - at - 6
     if lists.singles != row or lists.rows != row or not 1 <= size <= 8:
         return False
-    if (
-        (at[0] ^ FIELD_2) | (at[1] ^ (size + 4)) | (at[3] ^ (size + 2))
-        | (at[4] ^ FIELD_1) | (at[5] ^ size)
-    ):
-        return False
-    if at[2] == FIELD_2 and size == 4 and lists.seen_kinds != INT64:
-        append(&lists.floats, end - 4, 4)
-        lists.seen_kinds = FLOAT
-    elif at[2] == FIELD_3 and lists.seen_kinds != FLOAT:
-        memcpy(&word, end - 8, 8)  # at most one byte before `at`: its entry's header is there
-        word >>= 64 - 8 * size
+    header = word_at(at - 2) >> 16  # the entry's own header lies before `at`
+    if header == single_header(FIELD_3, size) and lists.seen_kinds != FLOAT:
+        word = word_at(end - 8) >> (64 - 8 * size)
         if word & CONTINUATION_BITS != (CONTINUATION_BITS >> 8) >> (64 - 8 * size):
             return False
         word = join_groups(word)
         append(&lists.ints, &word, 8)
         lists.seen_kinds = INT64
+    elif header == single_header(FIELD_2, 4) and size == 4 and lists.seen_kinds != INT64:
+        append(&lists.floats, end - 4, 4)
+        lists.seen_kinds = FLOAT
     else:
         return False
     lists.singles = lists.rows = row + 1
     return True
+
+
+cdef void unread_single(Lists* lists) noexcept:
+    """Never the batch's first row, so the kind stays."""
+    lists.singles = lists.rows = lists.rows - 1
+    if lists.seen_kinds == INT64:
+        lists.ints.size -= 8
+    else:
+        lists.floats.size -= 4
 
 
 cdef inline bint read_packed(Lists* lists, Cursor at, Cursor end) except -1:
@@ -251,33 +254,61 @@ cdef inline bint read_values(
 
 
 cdef inline bint read_ints(Vector* ints, Cursor at, Cursor end) except -1:
-    cdef uint64_t word, stops
-    cdef int index, begin, stop
     reserve(ints, 8 * (end - at))
     cdef uint64_t* out = <uint64_t*>(ints.data + ints.size)
+    if end - at >= 16:
+        at = read_many_ints(&out, at, end)
     while at < end:
-        stops = 0
-        if end - at >= 8:
-            memcpy(&word, at, 8)
-            stops = ~word & CONTINUATION_BITS
-        if stops == CONTINUATION_BITS:  # eight one-byte values, as in masks and padding
-            for index in range(8):
-                out[index] = (word >> (8 * index)) & 0xFF
-            at += 8
-            out += 8
-        elif stops:  # every value that ends within these eight bytes
-            begin = 0
-            while stops:
-                stop = trailing_zeros(stops)
-                out[0] = join_groups((word & (stops ^ (stops - 1))) >> begin)
-                out += 1
-                begin = stop + 1
-                stops &= stops - 1
-            at += begin >> 3
-        else:
-            at = read_varint(at, end, out, 10)
-            if at == NULL:
-                return False
-            out += 1
+        at = read_varint(at, end, out, 10)
+        if at == NULL:
+            return False
+        out += 1
     ints.size = <uint8_t*>out - ints.data
     return True
+
+
+cdef Cursor read_many_ints(uint64_t** place, Cursor at, Cursor end) noexcept:
+    """Of 16 bytes or more, many at a time. It returns what it leaves: a tail, or a bad value.
+
+    It looks up to seven bytes back, where the headers of the messages around the values are.
+    """
+    cdef uint64_t* out = place[0]
+    cdef uint64_t ends, more, word
+    cdef int64_t span, size
+    cdef Cursor window
+    while end - at >= 16:
+        ends = varint_ends(at)
+        if ends == 0xFFFF:  # a byte each, as in masks and padding
+            widen_16_bytes(out, at)
+            at += 16
+            out += 16
+            continue
+        if not ends:
+            break
+        window, span = at, 16
+        while span < 64 and end - window >= span + 16:
+            more = varint_ends(window + span)
+            if more == 0xFFFF:
+                break
+            ends |= more << span
+            span += 16
+        while ends:
+            size = window + trailing_zeros(ends) + 1 - at
+            word = word_at(at + size - 8)
+            if size <= 3:
+                word >>= 64 - 8 * size
+                out[0] = word & 0x7F | word >> 1 & 0x3F80 | word >> 2 & 0x1FC000
+            elif size <= 8:
+                out[0] = join_groups(word >> (64 - 8 * size))
+            elif read_varint(at, end, out, 10) == NULL:
+                place[0] = out
+                return at
+            at += size
+            out += 1
+            ends &= ends - 1
+    if end - at < 16 and varint_ends(end - 16) == 0xFFFF:
+        for size in range(end - at):
+            out[size] = at[size]
+        at, out = end, out + (end - at)
+    place[0] = out
+    return at

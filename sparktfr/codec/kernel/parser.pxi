@@ -11,7 +11,7 @@ cdef struct Output:
     Tally tally
     int64_t record  # the last one that held the feature
     int64_t batch
-    Cursor start  # of its value in that record
+    Cursor start  # of its value in that record; NULL if that has been read already
     Cursor end
 
 
@@ -21,18 +21,34 @@ cdef struct Slot:
     int32_t follower  # the slot that came next last time
     bint is_list
     Output* output  # NULL if unwanted
+    uint64_t head  # the first eight bytes of its usual entry, as far as they are its key field
+    uint64_t head_mask
+
+
+cdef Slot new_slot(Cursor name, int32_t size, bint is_list) noexcept:
+    cdef Slot slot = Slot(name, size, 0, is_list, NULL, 1, 0)  # a head that nothing matches
+    cdef int32_t shown = min(size, 6)
+    if size < 0x80:
+        slot.head = FIELD_1 | size << 8
+        memcpy(<uint8_t*>&slot.head + 2, name, shown)
+        slot.head_mask = ~<uint64_t>0 >> (48 - 8 * shown)
+    return slot
 
 
 cdef inline bint is_named(Slot* slot, Cursor name, int32_t size, bint is_list) noexcept:
-    if slot.name_size != size or slot.is_list != is_list:
+    return slot.name_size == size and slot.is_list == is_list and not memcmp(slot.name, name, size)
+
+
+cdef inline bint starts_with_key(Slot* slot, Cursor start, Cursor end) noexcept:
+    """Whether an entry has this slot's key first, and more after it."""
+    cdef int32_t size = slot.name_size
+    if end - start < size + 8 or word_at(start) & slot.head_mask != slot.head:
         return False
-    if size >= 4:
-        return memcmp(slot.name, name, size) == 0
-    return size == 0 or (
-        slot.name[0] == name[0]
-        and slot.name[size // 2] == name[size // 2]
-        and slot.name[size - 1] == name[size - 1]
-    )
+    if size <= 6:
+        return True
+    if 8 <= size <= 14:
+        return word_at(start + size - 6) == word_at(slot.name + size - 8)
+    return not memcmp(slot.name, start + 2, size)
 
 
 cdef inline uint64_t hash_name(Cursor name, int32_t size) noexcept:
@@ -71,7 +87,7 @@ cdef class Parser:
 
     def __init__(self, wants):
         self.wants, self.keys, self.names = wants, [None], []
-        cdef Slot start = Slot(NULL, -1, 0, False, NULL)
+        cdef Slot start = new_slot(NULL, 0x80, False)  # a size for which no key is expected
         append(&self.slots, &start, sizeof(Slot))
         self.rebuild_table(256)
 
@@ -122,7 +138,7 @@ cdef class Parser:
             if not 0 <= starts[row] <= ends[row] <= data.shape[0] or total > INT32_MAX:
                 raise ValueError("records lie outside their buffer, or exceed 2 GiB")
             if not (
-                self.find_features(&data[starts[row]], &data[ends[row]])
+                self.find_features(row, &data[starts[row]], &data[ends[row]])
                 and self.read_features(row, surveying)
             ):
                 bad.append(row)
@@ -130,10 +146,10 @@ cdef class Parser:
             raise wire.not_examples(bad)
         return release_array(&self.in_batch, np.int32).tolist()
 
-    cdef bint find_features(self, Cursor at, Cursor end) except -1:
+    cdef bint find_features(self, int32_t row, Cursor at, Cursor end) except -1:
         """Note where each wanted feature's last entry is."""
         cdef Field part, entry
-        cdef Cursor inner
+        cdef Cursor inner, usual
         cdef int32_t previous = 0
         cdef bint is_empty = at == end, has_part = False, has_entry = False, has_unknown = False
         cdef bint is_entry
@@ -148,6 +164,11 @@ cdef class Parser:
             has_part = True
             inner = part.start
             while inner < part.end:
+                usual = self.note_expected(row, inner, part.end, part.tag == FIELD_2, &previous)
+                has_entry |= usual != inner
+                inner = usual
+                if inner == part.end:
+                    break
                 if not read_field(inner, part.end, &entry, 1):
                     return False
                 inner = entry.end
@@ -161,7 +182,47 @@ cdef class Parser:
         # A record of nothing but unknown fields is some other protobuf.
         return has_entry or is_empty or (has_part and not has_unknown)
 
-    cdef inline bint note_entry(
+    cdef Cursor note_expected(
+        self, int32_t row, Cursor at, Cursor end, bint is_list, int32_t* previous
+    ) except NULL:
+        """A shortcut through entries of one key and one value, in the order of the last record.
+
+        It returns the first entry that it leaves to `note_entry`.
+        """
+        cdef Slot* slots = self.slot(0)
+        cdef Slot* slot = slots + previous[0]
+        cdef Output* output
+        cdef Field entry, value
+        cdef Cursor start
+        cdef int64_t record = self.record, batch = self.batch
+        cdef int32_t index
+        while at < end and read_field(at, end, &entry, 1) and entry.tag == FIELD_1:
+            index = slot.follower
+            slot = slots + index
+            if slot.is_list != is_list or not starts_with_key(slot, entry.start, entry.end):
+                break
+            start, output = entry.start + 2 + slot.name_size, slot.output
+            if output != NULL and output.record == record:
+                break
+            if (
+                output != NULL
+                and output.batch == batch
+                and read_single(&output.lists, row, start, entry.end)
+            ):
+                output.record, output.start = record, NULL
+            elif not (
+                read_field(start, entry.end, &value, 2)
+                and value.tag == FIELD_2
+                and value.end == entry.end
+            ):
+                break
+            elif output != NULL:
+                output.record, output.start, output.end = record, start, entry.end
+                append_offset(&self.in_record, index)
+            at, previous[0] = entry.end, index
+        return at
+
+    cdef bint note_entry(
         self, Cursor start, Cursor end, bint is_list, int32_t* previous, bint* is_entry
     ) except -1:
         cdef Field field
@@ -182,12 +243,10 @@ cdef class Parser:
         if not is_entry[0]:
             return is_utf8(name, size) and self.read_scratch(is_list, value, end)
 
-        index = self.slot(previous[0]).follower
-        if not is_named(self.slot(index), name, size, is_list):
-            index = self.look_up(name, size, is_list)
-            if index < 0:
-                return index == SKIP
-            self.slot(previous[0]).follower = index
+        index = self.look_up(name, size, is_list)
+        if index < 0:
+            return index == SKIP
+        self.slot(previous[0]).follower = index
         previous[0] = index
 
         cdef Output* output = self.slot(index).output
@@ -195,6 +254,9 @@ cdef class Parser:
             return True
         if output.record != self.record:
             output.record = self.record
+            append_offset(&self.in_record, index)
+        elif output.start == NULL:
+            unread_single(&output.lists)
             append_offset(&self.in_record, index)
         elif not self.read_scratch(is_list, output.start, output.end):  # replaced, yet checked
             return False
@@ -240,7 +302,7 @@ cdef class Parser:
         cdef int32_t index = len(self.keys)
         if not wanted and index > MAX_UNWANTED_NAMES:
             return SKIP
-        cdef Slot slot = Slot(owned, size, 0, is_list, NULL)
+        cdef Slot slot = new_slot(owned, size, is_list)
         reserve(&self.slots, sizeof(Slot))
         if wanted:
             slot.output = <Output*>calloc(1, sizeof(Output))
