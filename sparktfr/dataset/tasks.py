@@ -14,6 +14,7 @@ from sparktfr.storage.location import Location
 from sparktfr.storage.store import for_each
 
 _PROBE_BYTES = 1 << 20
+_SPLIT_MARGIN = 1.25  # a Python task is slow to start, so a small excess gets none of its own
 _OPEN_COST = 512 << 10
 _LEAST_TASK_BYTES = 4 << 20  # less work than this does not repay a Python task's start
 
@@ -44,15 +45,15 @@ def plan_tasks(files: Sequence[File], options: ReadOptions) -> list[list[Piece]]
 
 
 def _split(file: File, options: ReadOptions) -> list[Piece]:
-    count = -(-file.size // options.max_partition_bytes)
     # Past damage that is skipped, no split could have its start checked by the one before.
-    if count <= 1 or options.ignore_corrupt_files:
+    if file.size <= options.max_partition_bytes * _SPLIT_MARGIN or options.ignore_corrupt_files:
         return [Piece(file)]
     store, place, head = options.store, file.location, b""
     with suppress(MissingFileError), store.attempt("read", place), store.open(place) as stream:
         head = stream.read_at(min(_PROBE_BYTES, file.size), 0)
     if not framing.is_splittable(head):
         return [Piece(file)]
+    count = -(-file.size // options.max_partition_bytes)
     bounds = [file.size * index // count for index in range(count + 1)]
     return [Piece(file, bounds[index], bounds[index + 1]) for index in range(count)]
 

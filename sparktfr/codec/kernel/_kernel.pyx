@@ -31,6 +31,7 @@ ctypedef const uint8_t* Cursor
 cdef extern from "intrinsics.h":
     bint has_crc_instruction()
     uint32_t instruction_crc(Cursor data, size_t size)
+    void prefetch_for_writing(const void* address)
     uint64_t varint_ends(Cursor data)
     void widen_16_bytes(uint64_t* out, Cursor data)
     int highest_bit(uint64_t word)

@@ -27,6 +27,12 @@ CRC_TARGET static uint32_t instruction_crc(const uint8_t *data, size_t size) {
     return ~(uint32_t)crc;
 }
 
+#if defined(__GNUC__)
+#define prefetch_for_writing(address) __builtin_prefetch(address, 1)
+#else
+#define prefetch_for_writing(address)
+#endif
+
 /* A bit for each of 16 bytes, set where a varint would end. */
 static inline uint64_t varint_ends(const uint8_t *data) {
 #if defined(__x86_64__) && defined(__GNUC__)

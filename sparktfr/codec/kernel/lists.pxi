@@ -108,10 +108,10 @@ cdef inline bint read_single(Lists* lists, int32_t row, Cursor at, Cursor end) e
         if word & CONTINUATION_BITS != (CONTINUATION_BITS >> 8) >> (64 - 8 * size):
             return False
         word = join_groups(word)
-        append(&lists.ints, &word, 8)
+        append_single(&lists.ints, &word, 8)
         lists.seen_kinds = INT64
     elif header == single_header(FIELD_2, 4) and size == 4 and lists.seen_kinds != INT64:
-        append(&lists.floats, end - 4, 4)
+        append_single(&lists.floats, end - 4, 4)
         lists.seen_kinds = FLOAT
     else:
         return False

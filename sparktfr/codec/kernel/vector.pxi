@@ -60,6 +60,13 @@ cdef inline int append(Vector* vector, const void* source, size_t size) except -
     return 0
 
 
+cdef inline int append_single(Vector* vector, const void* source, size_t size) except -1:
+    """A record adds to every column in turn: more streams than the processor follows unaided."""
+    append(vector, source, size)
+    prefetch_for_writing(vector.data + vector.size + 128)
+    return 0
+
+
 cdef inline int append_byte(Vector* vector, uint8_t value) except -1:
     return append(vector, &value, 1)
 
