@@ -31,12 +31,18 @@ def measure(setting: Setting) -> Iterator[Figure]:
         small, large = (_many_files(table(n * _ROWS_PER_FILE, 4)) for n in (files, 10 * files))
         yield from _compare(setting, "10 x the files or columns", "files", small, large)
         columns = max(1, int(_COLUMNS * setting.scale) // 10)
-        small, large = (_usual(table(_WIDE_ROWS, n)) for n in (columns, 10 * columns))
+        small, large = (_wide(table(_WIDE_ROWS, n)) for n in (columns, 10 * columns))
         yield from _compare(setting, "10 x the files or columns", "columns", small, large)
 
 
 def _usual(sides: Sides) -> dict[str, Side]:
     return {"spark.read": sides.read(), "df.write": sides.write(), "convert": sides.convert()}
+
+
+def _wide(sides: Sides) -> dict[str, Side]:
+    """Spark's own costs grow faster than the columns do, which the floors show."""
+    floors = {"read floor": sides.read_floor(), "write floor": sides.write_floor()}
+    return _usual(sides) | {"read_batches": sides.read_batches()} | floors
 
 
 def _many_files(sides: Sides) -> dict[str, Side]:
@@ -65,4 +71,4 @@ def _compare(
     seconds = setting.race.medians(subject, rivals)
     for name in large:
         growth = seconds[name] / seconds[f"{name}, small"]
-        yield Figure(f"Time at {suite}", name, subject, growth, _TARGET)
+        yield Figure(f"Time at {suite}", name, subject, growth, None if "floor" in name else _TARGET)

@@ -68,6 +68,12 @@ class Sides:
         checks.expect(load().select(digest).first(), source.select(digest).first(), "A read")
         return self._drain(load)
 
+    def read_batches(self) -> Side:
+        def run() -> int:
+            return sum(map(len, sparktfr.read_batches(self.records, self.schema)))
+
+        return Side(run, lambda rows: checks.expect(rows, self.rows, "A read's count"))
+
     def infer(self) -> Side:
         wanted = sorted((field.name, field.dataType) for field in self.schema)
 

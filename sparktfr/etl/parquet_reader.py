@@ -90,6 +90,9 @@ class ParquetReader:
                     for positions, batch in within(batches, first, start, stop):
                         yield Rows(positions, _complete(batch, constants, columns))
                     index += 1
+            # Pages of bulky values can take hundreds of MiB: free them before the next file's come.
+            del stored, batches
+            pa.default_memory_pool().release_unused()
 
 
 class _OpenFile:
