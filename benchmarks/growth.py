@@ -71,4 +71,6 @@ def _compare(
     seconds = setting.race.medians(subject, rivals)
     for name in large:
         growth = seconds[name] / seconds[f"{name}, small"]
-        yield Figure(f"Time at {suite}", name, subject, growth, None if "floor" in name else _TARGET)
+        yield Figure(
+            f"Time at {suite}", name, subject, growth, None if "floor" in name else _TARGET
+        )

@@ -1,8 +1,11 @@
-"""What sparktfr raises and warns of."""
+"""What sparktfr raises, warns of and logs."""
 
 import difflib
+import logging
 import warnings
 from collections.abc import Iterable
+
+log = logging.getLogger("sparktfr")
 
 
 class TFRecordError(Exception):

@@ -5,11 +5,12 @@ from typing import Any
 
 from sparktfr.codec.compression import Compression
 from sparktfr.codec.wire import RecordType
+from sparktfr.dataset import inference
 from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.options import ReadOptions, as_paths
 from sparktfr.dataset.records import compression_of
 from sparktfr.dataset.spec import Entry, Spec, check_labels, spec_of
-from sparktfr.errors import UsageError, some
+from sparktfr.errors import TFRecordError, UsageError, some, warn
 from sparktfr.storage.store import for_each
 
 try:
@@ -20,6 +21,7 @@ except ModuleNotFoundError as error:
 __all__ = ["feature_spec", "load"]
 
 _FILES_AT_ONCE = 16
+_MOST_COUNTED_BYTES = 4 << 30
 _COMPRESSION_TYPES = {Compression.NONE: "", Compression.GZIP: "GZIP", Compression.ZLIB: "ZLIB"}
 
 
@@ -48,14 +50,18 @@ def load(
     """
     if (batch_size is not None and batch_size < 1) or (epochs is not None and epochs < 1):
         raise UsageError("batch_size and epochs must each be at least 1, or None.")
+    if shuffle_buffer < 0:
+        raise UsageError("shuffle_buffer must be at least 0.")
     catalog = _open(path)
-    labels = [label] if isinstance(label, str) else list(label or ())
+    labels = [label] if isinstance(label, str) else list(dict.fromkeys(label or ()))
     content = catalog.content
     is_opaque = spec is None and content and content.record_type is RecordType.BYTE_ARRAY
     if spec is None and not is_opaque:
         spec = _build(spec_of(catalog, labels))
     context, sequence = (spec or {}, None) if not isinstance(spec, (tuple, list)) else spec
     check_labels(labels, [*(context or ()), *(sequence or ())])
+    if not (context or sequence or is_opaque):
+        raise TFRecordError(f"There are no features to parse in {catalog.name}. Check the path.")
     if both := set(context or ()) & set(sequence or ()):
         raise UsageError(f"{some(sorted(both))} is in both specs. Pass a spec with only one.")
 
@@ -82,7 +88,8 @@ def _open(path: Any) -> Catalog:
 
 
 def _records(catalog: Catalog, shuffle: bool, seed: int | None) -> "tf.data.Dataset":
-    files = catalog.require_files()
+    if not (files := catalog.require_files()):
+        return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
     found = for_each(lambda file: compression_of(file, catalog.options), files, files[0].location)
     names = [
         str(file.location if file.location.is_local else file.location.canonical())
@@ -96,10 +103,22 @@ def _records(catalog: Catalog, shuffle: bool, seed: int | None) -> "tf.data.Data
         cycle_length=min(len(files), _FILES_AT_ONCE),
         num_parallel_calls=tf.data.AUTOTUNE,
     )
-    if catalog.records is None:
+    if (count := _count(catalog)) is None:
         return records
-    # Also a check: TensorFlow ends quietly on some truncated files, and this makes that an error.
-    return records.apply(tf.data.experimental.assert_cardinality(catalog.records))
+    # Also a check: TensorFlow ends quietly on some cut files, and on gzip of several members.
+    return records.apply(tf.data.experimental.assert_cardinality(count))
+
+
+def _count(catalog: Catalog) -> int | None:
+    if (recorded := catalog.records) is not None:
+        return recorded
+    if sum(file.size for file in catalog.files) <= _MOST_COUNTED_BYTES:
+        return inference.count(catalog.files, catalog.options).records
+    warn(
+        f"{catalog.name} has no manifest and is too large to count here, so a file that TensorFlow "
+        "ends early would go unnoticed. Running sparktfr reshard adds a manifest."
+    )
+    return None
 
 
 def _parse(records: "tf.Tensor", context: Any, sequence: Any, is_batch: bool) -> dict[str, Any]:

@@ -64,7 +64,7 @@ def test_the_services_work_together_as_local_processes(services, tmp_path):
         """Changes hosts, ports and directories, and nothing else."""
         host = rf"(^|//|-ip=|')(?:{'|'.join(services)})(?=$|:\d|')|(=)0\.0\.0\.0"
         for word in words:
-            word = re.sub(host, rf"\1\2{HOST}", word)
+            word = re.sub(host, rf"\g<1>\g<2>{HOST}", word)
             word = re.sub(rf"\b({'|'.join(moved)})\b", lambda port: moved[port[0]], word)
             yield re.sub(r"(^|=)/(data|tmp)\b", rf"\1{tmp_path / name}", word)
 

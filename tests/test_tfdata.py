@@ -138,3 +138,31 @@ def test_a_context_feature_with_no_kind(tf, job, tmp_path):
     for name in ("data", "described"):
         (batch,) = tfdata.load(tmp_path / name, batch_size=2)
         assert batch["age"].to_list() == [[], [3]]
+
+
+def test_no_row_is_lost_without_a_manifest(tf, tmp_path, monkeypatch):
+    spec, half = {"id": tf.io.FixedLenFeature([], tf.int64)}, framed(*[example(id=ints(1))] * 5)
+    (members := tmp_path / "members").write_bytes(b"".join(map(gzip.compress, [half, b"", half])))
+    with pytest.raises(tf.errors.FailedPreconditionError, match="10 elements"):
+        list(tfdata.load(members, spec=spec))
+    (cut := tmp_path / "cut").write_bytes(half[:-21])
+    with pytest.raises(TFRecordError, match="cut short"):
+        tfdata.load(cut, spec=spec)
+    monkeypatch.setattr(tfdata, "_MOST_COUNTED_BYTES", 10)
+    with pytest.warns(TFRecordWarning, match="too large to count"):
+        tfdata.load(cut, spec=spec)
+
+
+def test_a_feature_list_as_the_label_gets_no_default(tf, tmp_path):
+    table = pa.table({"x": [1, 2], "y": [[1], None]})
+    sparktfr.write_batches(table, tmp_path / "data", featureLists="y")
+    with pytest.raises(tf.errors.InvalidArgumentError, match="'y' is required"):
+        list(tfdata.load(tmp_path / "data", label="y", batch_size=2))
+
+
+def test_datasets_with_no_rows(tmp_path):
+    table = pa.table({"id": [1], "day": [1]})[:0]
+    sparktfr.write_batches(table, tmp_path / "data", partitionBy="day", manifest=True)
+    assert list(tfdata.load(tmp_path / "data")) == []
+    with pytest.raises(TFRecordError, match="no features"):
+        tfdata.load(shard(tmp_path / "empty"))

@@ -1,31 +1,28 @@
 """The commands that need no JVM."""
 
-import copy
 import json
 from argparse import Namespace
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any
+from contextlib import suppress
 
 from sparktfr.cli import render
 from sparktfr.codec.engine import warn_if_slow
+from sparktfr.dataset import inference
 from sparktfr.dataset import schema as schemas
 from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.index import write_indexes
-from sparktfr.dataset.inference import Survey
-from sparktfr.dataset.options import ReadOptions
+from sparktfr.dataset.options import BadRecordMode, ReadOptions, as_pairs
 from sparktfr.dataset.reader import Reader
-from sparktfr.dataset.records import Piece
+from sparktfr.dataset.records import Piece, Sieve, read_piece
 from sparktfr.dataset.scan import plan_scan
 from sparktfr.dataset.spec import spec_of
-from sparktfr.errors import MissingFileError, UsageError, printable
+from sparktfr.errors import MissingFileError, UsageError, log, printable
 from sparktfr.etl import validate
-from sparktfr.etl.layout import pairs
 from sparktfr.storage import commit
 from sparktfr.storage.committed import Committed
-from sparktfr.storage.store import for_each
+from sparktfr.storage.listing import File
 
 _HEAD_SAMPLE = "16m"
+_PEEK_BYTES = 64 << 10
 
 
 def run(arguments: Namespace) -> int:
@@ -47,34 +44,36 @@ def run(arguments: Namespace) -> int:
 def read_options(arguments: Namespace) -> dict[str, str]:
     flags = {"recordType": "record_type", "columns": "columns"}
     given = {key: getattr(arguments, flag, None) for key, flag in flags.items()}
-    options = dict(pairs("--option", arguments.option))
+    options = dict(as_pairs("--option", arguments.option))
     return options | {key: value for key, value in given.items() if value is not None}
 
 
 def report(found: validate.Report, as_json: bool) -> int:
-    print(render.report_json(found) if as_json else render.report_text(found))
+    with suppress(BrokenPipeError):  # the verdict stands, however little of it was read
+        print(render.report_json(found) if as_json else render.report_text(found))
     return 1 if found.problems else 0
 
 
 def _head(catalog: Catalog, arguments: Namespace) -> None:
     if arguments.rows < 0:
         raise UsageError("-n takes a whole number from 0 up.")
-    for number, row in enumerate(islice(_rows(catalog), arguments.rows)):
+    files = _leading(catalog, arguments.rows)
+    batches = Reader(plan_scan(catalog, None, only=files), "UTC").read(map(Piece, files))
+    rows = (render.plain_row(batch, row) for batch in batches for row in range(batch.num_rows))
+    for number, row in zip(range(arguments.rows), rows, strict=False):
         print(render.row_json(row) if arguments.json else render.row_text(number, row))
 
 
-def _rows(catalog: Catalog) -> Iterator[dict[str, Any]]:
-    """A file at a time, so that only those which are shown are sampled."""
-    _ = catalog.content
-    for files in [[file] for file in catalog.files] or [[]]:
-        one = copy.copy(catalog)
-        one.files = files
-        for batch in Reader(plan_scan(one, None), "UTC").read(map(Piece, files)):
-            for row in range(batch.num_rows):
-                yield {
-                    name: render.plain(column[row])
-                    for name, column in zip(batch.schema.names, batch.columns, strict=True)
-                }
+def _leading(catalog: Catalog, rows: int) -> list[File]:
+    """The files that hold the first rows. A fault in a later one need not stop `head`."""
+    for count, file in enumerate(catalog.files, 1):
+        sieve = Sieve(file, BadRecordMode.DROPMALFORMED)
+        for frames in read_piece(Piece(file), catalog.options, _PEEK_BYTES):
+            if (rows := rows - sieve.check(frames)) <= 0:
+                # Reading may drop more records than fail their checksum.
+                is_strict = catalog.options.mode is not BadRecordMode.DROPMALFORMED
+                return catalog.files[:count] if is_strict else catalog.files
+    return catalog.files
 
 
 def _schema(catalog: Catalog, arguments: Namespace) -> None:
@@ -88,11 +87,12 @@ def _schema(catalog: Catalog, arguments: Namespace) -> None:
 
 def _count(catalog: Catalog, arguments: Namespace) -> None:
     if (records := catalog.records) is None:
-        files, options = catalog.require_files(), catalog.options
-        surveys = for_each(
-            lambda file: validate.count_records(file, options, Survey()), files, files[0].location
-        )
-        records = sum(survey.records for survey in surveys)
+        found = inference.count(catalog.require_files(), catalog.options)
+        records = found.records
+        if catalog.options.mode is BadRecordMode.PERMISSIVE:
+            records += found.bad_records
+        elif found.bad_records:
+            log.warning("Dropped %d bad record(s). First: %s", found.bad_records, found.first_fault)
     print(records)
 
 

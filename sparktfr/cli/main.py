@@ -26,7 +26,7 @@ def job_main(command: str) -> int:
 
 
 def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None, is_job: bool) -> int:
-    debug = False
+    debug, status = False, 0
     try:
         arguments = parser.parse_args(argv)
         debug = arguments.debug
@@ -39,16 +39,17 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None, is_job: bo
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader has seen enough, as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return status
     except KeyboardInterrupt:
         print("sparktfr: interrupted", file=sys.stderr)
         return 130
-    except TFRecordError as error:
+    except (TFRecordError, OSError) as error:  # the latter from printing, as to a full disk
         if debug:
             traceback.print_exc()
         print(f"sparktfr: error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    finally:
+        _discard_stuck_output()
 
 
 def _dispatch(parser: argparse.ArgumentParser, arguments: argparse.Namespace, is_job: bool) -> int:
@@ -69,6 +70,14 @@ def _dispatch(parser: argparse.ArgumentParser, arguments: argparse.Namespace, is
     from sparktfr.cli import commands
 
     return commands.run(arguments)
+
+
+def _discard_stuck_output() -> None:
+    """Or Python would fail again at exit, flushing it."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show_warning(message: Any, *details: Any, **more: Any) -> None:

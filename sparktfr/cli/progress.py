@@ -12,7 +12,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 from tqdm import tqdm
 
-from sparktfr.dataset.records import log
+from sparktfr.errors import log
 
 _POLL_SECONDS = 0.25
 _LINE_SECONDS = 15

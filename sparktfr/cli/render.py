@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,24 +19,31 @@ _MOST_BYTES = 16
 _MOST_PROBLEMS = 50
 
 
-def plain(value: pa.Scalar) -> Any:
+def plain_row(batch: pa.RecordBatch, row: int) -> dict[str, Any]:
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    return {name: _plain(column[row]) for name, column in columns}
+
+
+def _plain(value: pa.Scalar) -> Any:
     """Lists, dicts, numbers, text and bytes."""
     type = value.type
     if not value.is_valid:
         return None
     if pa.types.is_struct(type):
-        return {name: plain(field) for name, field in value.items()}
+        return {name: _plain(field) for name, field in value.items()}
     if pa.types.is_map(type):
-        return [[plain(entry[0]), plain(entry[1])] for entry in value.values]
+        return [[_plain(entry[0]), _plain(entry[1])] for entry in value.values]
     if pa.types.is_list(type):
-        return [plain(item) for item in value.values]
+        return [_plain(item) for item in value.values]
     if type == pa.float32():
         return _shortest(value.as_py())
     if pa.types.is_temporal(type):  # through NumPy, whose years do not end at 9999
         unit: Any = "D" if pa.types.is_date(type) else type.unit
         return str(np.datetime64(value.value, unit)) + ("Z" if getattr(type, "tz", None) else "")
     if pa.types.is_decimal(type):
-        return float(value.as_py()) if type.scale > 0 else int(value.as_py())
+        exact = value.as_py()
+        number = float(exact) if type.scale > 0 else int(exact)
+        return number if Decimal(str(number)) == exact else str(exact)
     return value.as_py()
 
 

@@ -85,7 +85,13 @@ def _stream(data: Any) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
         return data.schema, data.to_batches()
     if hasattr(data, "__arrow_c_stream__"):
         is_reader = isinstance(data, pa.RecordBatchReader)
-        reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
+        try:
+            reader = data if is_reader else pa.RecordBatchReader.from_stream(data)
+        except pa.ArrowException as error:
+            problem = "; ".join(map(str, error.args))
+            raise TFRecordError(
+                f"Arrow cannot take the data as a table: {problem}. Give each column one type."
+            ) from None
         return reader.schema, reader
     batches = iter(data) if isinstance(data, Iterable) else iter(())
     first = next(batches, None)

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
+from sparktfr.codec.wire import RecordType
 from sparktfr.dataset import manifest
 from sparktfr.dataset.evolution import Incompatible
 from sparktfr.dataset.manifest import Content, Manifest
 from sparktfr.dataset.options import ReadOptions
-from sparktfr.dataset.records import log
-from sparktfr.errors import MissingFileError, TFRecordError, warn
+from sparktfr.errors import MissingFileError, TFRecordError, log, warn
 from sparktfr.storage.committed import dataset_roots, is_partition
 from sparktfr.storage.listing import File, Listing
 from sparktfr.storage.location import Location
@@ -61,9 +61,19 @@ class Catalog:
         return {root: found for root, found in sorted(self._manifests.items()) if found}
 
     def require_files(self) -> list[File]:
-        if not self.files:
+        """With a manifest, there may rightly be none."""
+        if not self.files and not self.manifests:
             raise MissingFileError(f"Found no files in {self.name}. Check the path.")
         return self.files
+
+    def check(self) -> None:
+        """Raises if a manifest shows that rows are lost."""
+        _ = self.content
+
+    def recorded_type(self, place: Location) -> RecordType | None:
+        root = self._roots[place.parent]
+        found = root and self._manifests[root]
+        return found.content.record_type if found and found.content else None
 
     def recorded_count(self, place: Location) -> int | None:
         root = self._roots[place.parent]
@@ -108,7 +118,9 @@ class Catalog:
         """The manifests' count for exactly these files."""
         counts = [self.recorded_count(file.location) for file in self.files]
         known = [count for count in counts if count is not None]
-        return sum(known) if self.content and len(known) == len(counts) else None
+        if not self.content or any(one.is_resized for one in self.discrepancies()):
+            return None
+        return sum(known) if len(known) == len(counts) else None
 
     def discrepancies(self) -> Iterator[Discrepancy]:
         entries = self._listing.entries

@@ -13,6 +13,7 @@ from sparktfr.storage.location import Location
 
 
 def write_indexes(catalog: Catalog) -> list[Location]:
+    catalog.check()
     for file in catalog.require_files():
         if compression_of(file, catalog.options) is not Compression.NONE:
             raise TFRecordError(

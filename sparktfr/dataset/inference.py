@@ -100,6 +100,26 @@ def survey_piece(
     return survey
 
 
+def count_records(file: File, options: ReadOptions, survey: Survey) -> Survey:
+    """Checks both CRCs of every record, and parses none."""
+    sieve = Sieve(file, options.mode)
+    for frames in read_piece(Piece(file), options):
+        good = sieve.check(frames)
+        fault = str(sieve.first_fault) if sieve.first_fault else None
+        survey.add(Survey(good, frames.size, bad_records=len(frames) - good, first_fault=fault))
+    return survey
+
+
+def count(files: Sequence[File], options: ReadOptions) -> Survey:
+    total = Survey()
+    if files:
+        for one in for_each(
+            lambda f: count_records(f, options, Survey()), files, files[0].location
+        ):
+            total.add(one)
+    return total
+
+
 def sample(files: Sequence[File], options: ReadOptions, ignored: Iterable[str] = ()) -> Survey:
     chosen = sorted(files)
     if len(chosen) > (most := max(_FILES_AT_ONCE, options.infer_bytes // _LEAST_SHARE)):

@@ -178,6 +178,17 @@ def as_text(given: Mapping[str, Any]) -> dict[str, str]:
     return {key: _text(value) for key, value in given.items() if value is not None}
 
 
+def as_pairs(flag: str, given: Any) -> list[tuple[str, str]]:
+    """A mapping, one `KEY=VALUE` or a list of those. A value may be a secret, so none is shown."""
+    if isinstance(given, Mapping):
+        return list(given.items())
+    items = [given] if isinstance(given, str) else list(given or ())
+    parts = [str(item).partition("=") for item in items]
+    if not all(key.strip() and equals for key, equals, _ in parts):
+        raise UsageError(f"{flag} takes NAME=VALUE, with an equals sign.")
+    return [(key.strip(), value) for key, _, value in parts]
+
+
 def as_paths(path: Any) -> list[str]:
     paths = list(path) if isinstance(path, (list, tuple)) else [path]
     if not paths or not all(isinstance(one, (str, os.PathLike)) for one in paths):

@@ -1,6 +1,5 @@
 """Streams the records of a file or a part of one, and applies the rules for damaged data."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from typing import NamedTuple, TypeVar
@@ -14,11 +13,9 @@ from sparktfr.codec.framing import Frames
 from sparktfr.codec.selection import Misfit
 from sparktfr.codec.wire import HEADER_BYTES, BadRows, Payloads
 from sparktfr.dataset.options import BadRecordMode, ReadOptions
-from sparktfr.errors import CorruptFileError, MissingFileError, TFRecordError
+from sparktfr.errors import CorruptFileError, MissingFileError, TFRecordError, log
 from sparktfr.storage.listing import File
 from sparktfr.storage.readahead import ReadAhead
-
-log = logging.getLogger("sparktfr")
 
 _T = TypeVar("_T")
 _SPLIT_ADVICE = "Raise maxPartitionBytes above the file's size, so that it is read whole."

@@ -16,6 +16,7 @@ from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.manifest import Content
 from sparktfr.dataset.options import BadRecordMode, ReadOptions, UnknownFeatures
 from sparktfr.errors import MissingFileError, UsageError, some, warn
+from sparktfr.storage.listing import File
 
 BYTE_ARRAY_SCHEMA = pa.schema([pa.field("byteArray", pa.binary())])
 
@@ -56,8 +57,16 @@ class Scan:
         )
 
 
-def plan_scan(catalog: Catalog, declared: pa.Schema | None, can_extend: bool = True) -> Scan:
-    """`can_extend` is False where Spark holds the user's schema, and we may not change it."""
+def plan_scan(
+    catalog: Catalog,
+    declared: pa.Schema | None,
+    can_extend: bool = True,
+    only: Sequence[File] = (),
+) -> Scan:
+    """`can_extend` is False where Spark holds the user's schema, and we may not change it.
+
+    If `only` some of the files will be read, the others are not sampled.
+    """
     options, content = catalog.options, catalog.content
     found = partitions.discover(catalog.files)
     partition_names = [field.name for field in found]
@@ -65,7 +74,7 @@ def plan_scan(catalog: Catalog, declared: pa.Schema | None, can_extend: bool = T
     is_byte_array = record_type is RecordType.BYTE_ARRAY
 
     if declared is None:
-        fields = _discover(catalog, found, is_byte_array)
+        fields = _discover(catalog, found, is_byte_array, only or catalog.files)
     else:
         options = _spelled_as(declared, options)
         fields = _narrow(list(declared), options, partition_names, can_extend)
@@ -89,7 +98,9 @@ def plan_scan(catalog: Catalog, declared: pa.Schema | None, can_extend: bool = T
     return scan
 
 
-def _discover(catalog: Catalog, found: list[pa.Field], is_byte_array: bool) -> list[pa.Field]:
+def _discover(
+    catalog: Catalog, found: list[pa.Field], is_byte_array: bool, files: Sequence[File]
+) -> list[pa.Field]:
     options, content = catalog.options, catalog.content
     in_path = [field.name for field in found]
     if is_byte_array:
@@ -105,8 +116,8 @@ def _discover(catalog: Catalog, found: list[pa.Field], is_byte_array: bool) -> l
         fields = [field for field in content.schema if field.name not in lost]
         raw = inference.raw_columns_among(content.schema.names, options)
         fields = [_as_raw(field, raw.get(field.name), content) for field in fields]
-    elif catalog.files:
-        content = inference.describe(inference.sample(catalog.files, options, in_path), options)
+    elif files:
+        content = inference.describe(inference.sample(files, options, in_path), options)
         fields = list(content.schema)
     else:
         raise MissingFileError(

@@ -66,7 +66,8 @@ def spec_of(catalog: Catalog, labels: Collection[str] = ()) -> Spec:
     is_sequence = record_type is RecordType.SEQUENCE_EXAMPLE
     in_context = {key.name: profile for key, profile in features.items() if not key.is_list}
     context = dict(_context(in_context, labels, is_sequence))
-    sequence = {key.name: _steps(profile) for key, profile in features.items() if key.is_list}
+    lists = {key.name: profile for key, profile in features.items() if key.is_list}
+    sequence = {name: _steps(profile, name in labels) for name, profile in lists.items()}
     check_labels(labels, [*context, *sequence])
     if defaulted := [name for name, entry in context.items() if "default_value" in entry.arguments]:
         warn(f"Where absent, these features default to 0, 0.0 or b'': {some(defaulted, 50)}.")
@@ -87,7 +88,9 @@ def _features(catalog: Catalog) -> tuple[RecordType, Mapping[Key, Profile]]:
     if RecordType.BYTE_ARRAY in (options.record_type, content and content.record_type):
         raise TFRecordError(f"{catalog.name} holds ByteArray records, which have no features.")
     if content:
-        return content.record_type, content.features
+        wants = inference.FeatureFilter(options.columns)
+        chosen = content.features if options.columns is None else filter(wants, content.features)
+        return content.record_type, {key: content.features[key] for key in chosen}
     survey, features = inference.sample(catalog.require_files(), options), {}
     for key, stats in sorted(survey.features.items()):
         if stats.kinds not in _DTYPES:
@@ -139,12 +142,12 @@ def _row_lengths(name: str, features: Mapping[str, Profile]) -> tuple[str, ...]:
     return found
 
 
-def _steps(profile: Profile) -> Entry:
+def _steps(profile: Profile, is_label: bool) -> Entry:
     dtype, length = _DTYPES[profile.feature.kind], _constant_length(profile)
     if not length and not (profile.feature.is_scalar and profile.lengths is None):
         return Entry("RaggedFeature", dtype)
     shape = [] if profile.feature.is_scalar else [length]
-    missing = {"allow_missing": True} if profile.is_ever_absent else {}
+    missing = {"allow_missing": True} if profile.is_ever_absent and not is_label else {}
     return Entry("FixedLenSequenceFeature", dtype, {"shape": shape, **missing})
 
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from sparktfr.codec import framing
 from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.options import ReadOptions
-from sparktfr.dataset.records import Piece, log, vanished
-from sparktfr.errors import MissingFileError, TFRecordError
+from sparktfr.dataset.records import Piece, vanished
+from sparktfr.errors import MissingFileError, TFRecordError, log
 from sparktfr.storage.listing import File
 from sparktfr.storage.location import Location
 from sparktfr.storage.store import for_each
@@ -61,7 +61,7 @@ def _split(file: File, options: ReadOptions) -> list[Piece]:
 def relist(paths: Sequence[str], options: ReadOptions, before: Sequence[File]) -> list[File]:
     """The files as they are now. Some that are gone with none in their place is a loss of rows."""
     catalog = Catalog(paths, options, allow_missing=True)
-    _ = catalog.content  # checks the manifests
+    catalog.check()
     now = {file.location for file in catalog.files}
     gone = [file for file in before if file.location not in now]
     if gone and _versions(catalog.files) <= _versions(before):

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sparktfr.dataset import values
-from sparktfr.dataset.options import ReadOptions, WriteOptions, as_text
+from sparktfr.dataset.options import ReadOptions, WriteOptions, as_pairs, as_text
 from sparktfr.dataset.output import SaveMode
 from sparktfr.dataset.session import Session
 from sparktfr.errors import UsageError, nearest
-from sparktfr.etl.layout import Layout, pairs
+from sparktfr.etl.layout import Layout
 
 READERS = ("auto", "direct", "spark")
 _LAYOUT_FLAGS = tuple(inspect.signature(Layout.parse).parameters)
@@ -55,7 +55,7 @@ class Flags:
         if "columns" in flags and not (columns := values.names(as_text(flags)["columns"])):
             raise UsageError("--columns names no column.")
 
-        options = as_text(dict(pairs("--option", flags.get("option"))))
+        options = as_text(dict(as_pairs("--option", flags.get("option"))))
         for flag, text in as_text({flag: flags.get(flag) for flag in _OPTION_FLAGS}).items():
             if options.setdefault(_OPTION_FLAGS[flag], text) != text:
                 raise UsageError(f"--option sets {_OPTION_FLAGS[flag]}, and so does its own flag.")
@@ -68,7 +68,7 @@ class Flags:
             Layout.parse(**{name: flags[name] for name in _LAYOUT_FLAGS if name in flags}),
             SaveMode.parse(flags.get("mode", "errorifexists")),
             columns,
-            pairs("--with", flags.get("with_")),
+            as_pairs("--with", flags.get("with_")),
             flags.get("where"),
             reader,
             reading,

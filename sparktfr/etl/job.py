@@ -96,6 +96,8 @@ def map_files(
     spark: SparkSession, files: list[File], work: Callable[[File], _T], options: ReadOptions
 ) -> list[_T]:
     """`work` of each file, in order, with small files sharing a task."""
+    if not files:
+        return []
     size = sum(file.size for file in files)
     count = min(len(files), task_count(size, parallelism_of(options.session)))
     shares = [files[len(files) * n // count : len(files) * (n + 1) // count] for n in range(count)]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sparktfr.codec.compression import Compression
 from sparktfr.dataset import values
-from sparktfr.dataset.options import WriteOptions
+from sparktfr.dataset.options import WriteOptions, as_pairs
 from sparktfr.errors import UsageError
 
 _T = TypeVar("_T")
@@ -77,17 +77,6 @@ class Layout:
                 )
 
 
-def pairs(flag: str, given: Any) -> list[tuple[str, str]]:
-    """A mapping, one `KEY=VALUE` or a list of those. A value may be a secret, so none is shown."""
-    if isinstance(given, Mapping):
-        return list(given.items())
-    items = [given] if isinstance(given, str) else list(given or ())
-    parts = [str(item).partition("=") for item in items]
-    if not all(key.strip() and equals for key, equals, _ in parts):
-        raise UsageError(f"{flag} takes NAME=VALUE, with an equals sign.")
-    return [(key.strip(), value) for key, _, value in parts]
-
-
 def _flag(name: str, parse: Callable[[str], _T], value: Any) -> _T | None:
     try:
         return None if value is None else parse(str(value))
@@ -97,7 +86,7 @@ def _flag(name: str, parse: Callable[[str], _T], value: Any) -> _T | None:
 
 def _splits(given: Any) -> dict[str, float]:
     splits: dict[str, float] = {}
-    for name, text in pairs("--split", given.split(",") if isinstance(given, str) else given):
+    for name, text in as_pairs("--split", given.split(",") if isinstance(given, str) else given):
         if not _SPLIT_NAME.fullmatch(name) or name.lower() in map(str.lower, splits):
             raise UsageError(
                 f"--split names {name!r}. Each split needs a name of its own, made of letters, "

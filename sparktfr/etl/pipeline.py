@@ -13,10 +13,10 @@ from pyspark.sql.types import BinaryType, IntegerType, LongType, StructField, St
 
 from sparktfr.codec import arrays
 from sparktfr.dataset.options import WriteOptions
-from sparktfr.dataset.records import log
 from sparktfr.dataset.shards import Shard, ShardFormat, ShardWriter
 from sparktfr.dataset.spill import by_group
 from sparktfr.dataset.writer import Written, shard_format
+from sparktfr.errors import log
 from sparktfr.etl import distribute, sharding
 from sparktfr.etl.distribute import Batches
 from sparktfr.etl.layout import Layout

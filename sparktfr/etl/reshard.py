@@ -21,8 +21,8 @@ from sparktfr.dataset.inference import Survey
 from sparktfr.dataset.manifest import Content
 from sparktfr.dataset.options import BadRecordMode, ReadOptions
 from sparktfr.dataset.output import SaveMode
-from sparktfr.dataset.records import Piece, Sieve, compression_of, log, read_piece
-from sparktfr.errors import TFRecordError, UsageError, some
+from sparktfr.dataset.records import Piece, Sieve, compression_of, read_piece
+from sparktfr.errors import TFRecordError, UsageError, log, some
 from sparktfr.etl import job, pipeline, validate
 from sparktfr.etl.flags import Flags
 from sparktfr.etl.job import Summary
@@ -54,7 +54,8 @@ def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -
             "Use --shard-size instead, or reshard one partition."
         )
     if not {"codec", "compression"} & set(map(str.lower, flags.output_options)):
-        kept = compression_of(max(catalog.files, key=lambda file: file.size), reading)
+        largest = max(catalog.files, key=lambda file: file.size, default=None)
+        kept = compression_of(largest, reading) if largest else writing.compression
         flags.layout.check(writing := replace(writing, compression=kept))
 
     with job.running(spark, output):
@@ -104,7 +105,7 @@ def _survey(spark: SparkSession, catalog: Catalog) -> list[Survey]:
             if not report.fault and not report.survey.bad_records:
                 return report.survey
         # Other records are welcome too. Real damage shows again here, and stops the job.
-        return replace(validate.count_records(file, options, Survey()), first_fault="not parsed")
+        return replace(inference.count_records(file, options, Survey()), first_fault="not parsed")
 
     surveys = job.map_files(spark, catalog.files, survey, options)
     for file, found in zip(catalog.files, surveys, strict=True):

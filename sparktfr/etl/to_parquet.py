@@ -20,11 +20,11 @@ from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.options import ReadOptions
 from sparktfr.dataset.output import SaveMode
 from sparktfr.dataset.reader import Reader
-from sparktfr.dataset.records import Piece, log
+from sparktfr.dataset.records import Piece
 from sparktfr.dataset.scan import plan_scan
 from sparktfr.dataset.shards import Shard, Staged
 from sparktfr.dataset.tasks import plan_tasks
-from sparktfr.errors import TFRecordError
+from sparktfr.errors import TFRecordError, log
 from sparktfr.etl import distribute, job
 from sparktfr.etl.job import Summary
 from sparktfr.etl.parquet_files import SPARK_SCHEMA_KEY, all_nullable

@@ -12,8 +12,8 @@ from sparktfr.dataset import inference
 from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.inference import FeatureFilter, Survey
 from sparktfr.dataset.options import BadRecordMode, ReadOptions
-from sparktfr.dataset.records import Piece, Sieve, read_piece
-from sparktfr.errors import TFRecordError, warn
+from sparktfr.dataset.records import Piece
+from sparktfr.errors import TFRecordError, some, warn
 from sparktfr.storage.listing import File
 from sparktfr.storage.store import for_each
 
@@ -44,18 +44,19 @@ def validate(paths: Sequence[str], options: ReadOptions, mapper: Mapper | None =
     options = replace(options, ignore_corrupt_files=False, ignore_missing_files=False)
     catalog = Catalog(paths, options)
     problems = [discrepancy.text for discrepancy in catalog.discrepancies()]
-    if not catalog.manifests:
-        catalog.require_files()
-    _warn_of_gaps(catalog.files)
+    _warn_of_gaps(catalog.require_files())
 
-    types = {found.content and found.content.record_type for found in catalog.manifests.values()}
-    is_opaque = RecordType.BYTE_ARRAY in ({options.record_type} if options.record_type else types)
+    opaque = {
+        file.location.parent
+        for file in catalog.files
+        if (options.record_type or catalog.recorded_type(file.location)) is RecordType.BYTE_ARRAY
+    }
 
     def inspect(file: File) -> FileReport:
-        return inspect_file(file, options, is_opaque)
+        return inspect_file(file, options, file.location.parent in opaque)
 
     files, total = catalog.files, Survey()
-    reports = (mapper or _here)(files, inspect) if files else []
+    reports = (mapper or _here)(files, inspect)
     for file, report in zip(files, reports, strict=True):
         survey, listed = report.survey, catalog.recorded_count(file.location)
         if survey.bad_records:
@@ -70,6 +71,9 @@ def validate(paths: Sequence[str], options: ReadOptions, mapper: Mapper | None =
     for key, stats in sorted(total.features.items()):
         if stats.kinds and stats.kinds not in KIND_NAMES:
             problems.append(f"Feature {key.name!r} has conflicting kinds: {total.sightings(key)}.")
+    seen = {key.name.lower() for key in total.features}
+    if unseen := [name for name in options.columns or () if name.lower() not in seen]:
+        warn(f"No record has {some(unseen)}.")
     return Report(len(files), sum(file.size for file in files), total, problems)
 
 
@@ -77,7 +81,7 @@ def inspect_file(file: File, options: ReadOptions, is_opaque: bool) -> FileRepor
     report = FileReport()
     try:
         if is_opaque:
-            count_records(file, options, report.survey)
+            inference.count_records(file, options, report.survey)
         else:
             wants = FeatureFilter(options.columns)
             inference.survey_piece(Piece(file), options, wants, survey=report.survey)
@@ -86,18 +90,8 @@ def inspect_file(file: File, options: ReadOptions, is_opaque: bool) -> FileRepor
     return report
 
 
-def count_records(file: File, options: ReadOptions, survey: Survey) -> Survey:
-    """Checks both CRCs of every record, and parses none."""
-    sieve = Sieve(file, options.mode)
-    for frames in read_piece(Piece(file), options):
-        good = sieve.check(frames)
-        fault = str(sieve.first_fault) if sieve.first_fault else None
-        survey.add(Survey(good, frames.size, bad_records=len(frames) - good, first_fault=fault))
-    return survey
-
-
 def _here(files: list[File], inspect: Callable[[File], FileReport]) -> list[FileReport]:
-    return for_each(inspect, files, files[0].location)
+    return for_each(inspect, files, files[0].location) if files else []
 
 
 def _warn_of_gaps(files: Sequence[File]) -> None:

@@ -182,7 +182,11 @@ class Transaction:
             if change.is_append and {*change.texts, *change.markers} - change.previous.keys():
                 raise ValueError("it does not say what the append replaced")
         except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise TFRecordError(f"Cannot use the commit record {self._record}: {error}.") from None
+            problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise TFRecordError(
+                f"Cannot use the commit record {self._record}: {problem}. If no upgrade reads it, "
+                "delete it and write the dataset again, as its files may be a mix of two writes."
+            ) from None
         return change
 
 

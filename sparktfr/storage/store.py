@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -48,6 +49,10 @@ class Store:
             yield
         except FileNotFoundError:
             raise MissingFileError(f"Cannot {action} {place}: it does not exist.") from None
+        except UnicodeEncodeError:
+            raise TFRecordError(
+                f"Cannot {action} {place}: its name is not UTF-8. Rename it."
+            ) from None
         except Exception as error:
             # An fsspec package raises whatever its own client library does.
             is_foreign = place.scheme not in NATIVE_SCHEMES and not isinstance(error, TFRecordError)
@@ -210,6 +215,8 @@ def _list_local(directory: Location) -> list[Entry]:
                 info = child.stat()
             except FileNotFoundError:
                 entries += [Entry(place, False)] if child.is_symlink() else []
+                continue
+            if stat.S_ISFIFO(info.st_mode):  # opening it would wait for ever
                 continue
             file = Entry(place, False, info.st_size, info.st_mtime_ns / 1e9)
             entries.append(Entry(place, True) if child.is_dir() else file)

@@ -1,6 +1,7 @@
 """The commands that need no JVM."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -40,6 +41,47 @@ def test_head_as_json_is_whole(command, data):
     assert [row["id"] for row in rows] == list(range(7))
     assert (rows[0]["image"], rows[0]["vector"]) == ("/" * 400, [0.1] * 50)
     assert command("head", data, "--json", "-n", 1, "--columns", "id").out == '{"id": 0}\n'
+
+
+def test_head_gives_a_column_one_type(command, tmp_path):
+    shard(tmp_path / "k=007" / "a", example(b=texts("abcd"), n=ints(1)))
+    shard(tmp_path / "k=a" / "a", example(b=texts(b"\xff"), n=ints(1, 2)))
+    shard(tmp_path / "k=b" / "a", b"never reached")
+    rows = list(map(json.loads, command("head", tmp_path, "--json", "-n", 2).out.splitlines()))
+    assert rows == [{"b": "YWJjZA==", "n": [1], "k": "007"}, {"b": "/w==", "n": [1, 2], "k": "a"}]
+    assert "k=b" in command.refuses(1, "head", tmp_path, "-n", 10**20)
+
+
+def test_count_agrees_with_a_read_of_damaged_data(command, data, caplog):
+    first = shards(data)[0]
+    whole = first.read_bytes()
+    first.write_bytes(whole[:-1])
+    assert command("count", data, "--option", "ignoreCorruptFiles=true").out == "6\n"
+    assert "says" in command.refuses(1, "index", data)
+    (data / "_manifest.json").unlink()
+    first.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    assert command("count", data, "--option", "mode=PERMISSIVE").out == "7\n"
+    assert command("count", data, "--option", "mode=DROPMALFORMED").out == "6\n"
+    assert "Dropped 1 bad record" in caplog.text
+
+
+def test_odd_directory_entries(command, tmp_path):
+    shard(tmp_path / "a", example(id=ints(1)))
+    os.mkfifo(tmp_path / "pipe")
+    assert command("count", tmp_path).out == "1\n"
+    shard(tmp_path / os.fsdecode(b"\xff"), example(id=ints(1)))
+    assert "not UTF-8" in command.refuses(1, "count", tmp_path)
+
+
+def test_a_closed_pipe_keeps_the_verdict(tmp_path):
+    shard(tmp_path / "a", example(id=ints(1)), b"junk")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as closed:
+        for words, status in ((["validate"], 1), (["count"], 0)):
+            line = [sys.executable, "-m", "sparktfr", *words, tmp_path]
+            result = subprocess.run(line, stdout=closed, stderr=subprocess.PIPE)
+            assert (result.returncode, result.stderr) == (status, b"")
 
 
 def test_schema(command, data):

@@ -101,3 +101,10 @@ def test_buffers_that_slices_share_do_not_split_a_batch_into_rows(monkeypatch, e
     batch = pa.record_batch({"a": encode(pa.array([str(n) * 100 for n in range(100)]))})
     chunks = encoder.Encoder(batch.schema, encoder.Encoding()).encode(batch)
     assert [len(chunk) for chunk in chunks] == [100]
+
+
+def test_a_frame_that_arrow_cannot_take(tmp_path):
+    import pandas as pd
+
+    with pytest.raises(TFRecordError, match="column mixed"):
+        write_batches(pd.DataFrame({"mixed": [1, "a"]}), tmp_path / "data")

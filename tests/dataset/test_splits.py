@@ -1,3 +1,4 @@
+import math
 import random
 import tempfile
 from pathlib import Path
@@ -46,7 +47,8 @@ def test_split_reads_equal_whole_reads(payloads, size):
         reader, tasks = plan(shard, size)
         assert read_all(reader, tasks) == payloads
         if 8 not in map(len, payloads):  # with its checksum, such a payload looks like a header
-            assert sum(map(len, tasks)) == -(-len(shard.get()) // size)
+            shares = len(shard.get()) / size
+            assert sum(map(len, tasks)) == (math.ceil(shares) if shares > 1.25 else 1)
 
 
 def test_every_boundary_on_each_engine(place, engine):

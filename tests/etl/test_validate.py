@@ -35,6 +35,14 @@ def test_the_report(command, data):
     assert lines[-1] == "6 records in 3 file(s): OK"
 
 
+def test_one_byte_array_dataset_excuses_no_other(command, tmp_path):
+    table = pa.table({"bytes": [b"junk"]})
+    sparktfr.write_batches(table, tmp_path / "a", recordType="ByteArray", manifest=True)
+    command("validate", tmp_path)
+    shard(tmp_path / "b" / "part", b"junk")
+    assert "b/part" in problems(command, tmp_path)
+
+
 def test_a_missing_shard(command, data):
     (lost := shards(data)[1]).unlink()
     assert f"{lost} is missing" in problems(command, data)
