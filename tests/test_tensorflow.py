@@ -63,7 +63,8 @@ def message(tf, columns, row):
     for name, cells in columns.items():
         dtype = dtype_of(tf, cells)
         if name in FEATURE_LISTS:
-            lists[name] = {"feature": [feature(tf, step, dtype) for step in cells[row]]}
+            steps = [feature(tf, step, dtype) for step in cells[row]]
+            lists[name] = tf.train.FeatureList(feature=steps)
         elif cells[row] is not None:
             context[name] = feature(tf, cells[row], dtype)
     if lists:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -123,12 +124,21 @@ class Catalog:
         return sum(known) if len(known) == len(counts) else None
 
     def discrepancies(self) -> Iterator[Discrepancy]:
-        entries = self._listing.entries
-        for root, found in self.manifests.items():
+        entries, manifests = self._listing.entries, self.manifests
+        nested = defaultdict(list)
+        for root in manifests:
+            for above in dataset_roots(root)[1:]:
+                nested[above].append(root)
+        for root, found in manifests.items():
             where = root / manifest.NAME
             gone = found.in_partitions_gone({one for one in found.files if root / one in entries})
+            rewritten = nested[root]
+            for other in rewritten:
+                yield Discrepancy(f"{where} is older than the manifest of the partition {other}.")
             for path, listed in found.files.items():
                 place = root / path
+                if any(other.contains(place) for other in rewritten):
+                    continue
                 if (entry := entries.get(place)) and entry.size != listed.size:
                     text = f"{place} has {entry.size} bytes, but {where} says {listed.size}."
                     yield Discrepancy(text, is_resized=True)

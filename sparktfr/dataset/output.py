@@ -6,6 +6,7 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 
@@ -18,7 +19,7 @@ from sparktfr.dataset.shards import Shard, ShardFormat, ShardWriter
 from sparktfr.errors import OutputExistsError, TFRecordError, UsageError, warn
 from sparktfr.storage import commit, globs
 from sparktfr.storage.commit import STAGING, SUCCESS, Change, Move, Transaction
-from sparktfr.storage.committed import Committed, is_partition
+from sparktfr.storage.committed import Committed, dataset_roots, is_partition
 from sparktfr.storage.filesystems import HDFS_SCHEMES, NATIVE_SCHEMES
 from sparktfr.storage.listing import is_hidden
 from sparktfr.storage.location import Location, hadoop_home
@@ -67,6 +68,13 @@ class Output:
                 f"An earlier append to {root} is unfinished. sparktfr leaves its files out, but "
                 f"other readers do not. {commit.remedy(root)}"
             )
+        for above in dataset_roots(root)[1:]:
+            with suppress(TFRecordError):  # credentials may reach only the output
+                if store.stat(above / manifest.NAME):
+                    warn(
+                        f"Writing to {root} alone voids the manifest of {above}. To keep it, write "
+                        "there with partitionBy, as an append or a dynamic overwrite."
+                    )
         return output
 
     @property
@@ -82,9 +90,10 @@ class Output:
         is_asked = (options.overwrite_mode or session_mode) is OverwriteMode.DYNAMIC
         return is_asked and self.mode is SaveMode.OVERWRITE and bool(options.partition_by)
 
-    def check_extension(self, content: Content | None, datasets: Iterable[str] = ("",)) -> None:
+    def check_extension(self, content: Content | None, datasets: Sequence[str] = ("",)) -> None:
         """Refuse, before any task runs, rows that could not be read together with those there."""
         committed = self._committed()
+        self._check_splits(is_split="" not in datasets)
         for dataset in datasets:
             old = self._manifest(committed, dataset)
             if old and content:
@@ -112,7 +121,12 @@ class Output:
         """Publish the shards of one or more datasets together. Returns them by their paths."""
         committed, shards = self._inspect(), sorted(shards)
         existing = self._existing()
-        replaced = self._replaced(existing, {shard.directory for shard in shards}, is_dynamic)
+        # In every split, or a row that has changed sides would stay on its old one too.
+        inner = {
+            one for name in datasets for one in _all_within((s.directory for s in shards), name)
+        }
+        written = {posixpath.join(name, one) for name in datasets for one in inner}
+        replaced = self._replaced(existing, written, is_dynamic)
         replaced = {path for path in replaced if not spares(path)}
         kept = [
             path
@@ -245,6 +259,19 @@ class Output:
                 f"Cannot add to {self.root}: {reason}. Make the new rows match its manifest, "
                 "or overwrite it whole."
             ) from None
+
+    def _check_splits(self, is_split: bool) -> None:
+        if is_split:
+            differs = self._partition_names(self.root) is not None
+        else:
+            inside = (one.location for one in self.store.children(self.root) if one.is_dir)
+            splits = (place for place in inside if not is_partition(place.name))
+            differs = any(self.store.stat(place / manifest.NAME) for place in splits)
+        if differs:
+            raise TFRecordError(
+                f"Cannot add to {self.root}: it has {'no ' * is_split}splits. Make --split match, "
+                "or write elsewhere."
+            )
 
     def _partition_names(self, directory: Location) -> list[str] | None:
         """The layout of the first shard that is found. None if there is none."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.types import StructType
 
 from sparktfr.codec.engine import warn_if_slow
@@ -15,14 +16,14 @@ from sparktfr.dataset import partitions
 from sparktfr.dataset import schema as schemas
 from sparktfr.dataset.manifest import Content
 from sparktfr.dataset.options import OverwriteMode, ReadOptions, WriteOptions, as_path
-from sparktfr.dataset.output import SaveMode
+from sparktfr.dataset.output import Output, SaveMode
 from sparktfr.dataset.table import Table
 from sparktfr.dataset.writer import Written
 from sparktfr.errors import TFRecordError, UsageError, some
-from sparktfr.etl import job, pipeline, spark_reader
+from sparktfr.etl import job, parquet_schema, pipeline, spark_reader
 from sparktfr.etl.flags import Flags
 from sparktfr.etl.job import Summary
-from sparktfr.etl.parquet_files import NeedsSpark, ParquetFiles, all_nullable
+from sparktfr.etl.parquet_files import NeedsSpark, ParquetFiles
 from sparktfr.etl.parquet_reader import ParquetReader
 from sparktfr.etl.recipe import Recipe, TableRecords
 from sparktfr.etl.sources import DirectSource, Source
@@ -50,7 +51,7 @@ def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -
         return Summary()
 
     with job.running(spark, output):
-        opened = _Input(spark, source_path, flags, reading, writing).open()
+        opened = _Input(spark, source_path, flags, reading, writing, output).open()
         layout = replace(flags.layout, split_key=opened.split_key)
         session_mode = OverwriteMode(str(spark.conf.get(OVERWRITE_MODE_KEY)).lower())
         is_dynamic = output.is_dynamic(writing, session_mode)
@@ -97,20 +98,29 @@ class _Input:
     flags: Flags
     reading: ReadOptions
     writing: WriteOptions
+    output: Output
 
     def open(self) -> _Opened:
         files = None
         try:
             files = ParquetFiles.open(self.path, self.reading)
-            return self._directly(files)
-        except NeedsSpark as reason:
-            if self.flags.reader == "direct":
-                raise UsageError(
-                    f"--reader direct will not do, as {reason}. Leave it out."
-                ) from None
-            return replace(self._through_spark(files), reason=str(reason))
+            job.refuse_linked_input(files.files, self.output)
+            if str(self.spark.conf.get(parquet_schema.PARTITION_TYPING_KEY)).lower() == "true":
+                parquet_schema.warn_of_retyping(files)
+            return self._directly(files, can_merge=self.flags.reader == "direct")
+        except NeedsSpark as error:
+            reason = str(error)
+        if self.flags.reader == "direct":
+            raise UsageError(f"--reader direct will not do, as {reason}. Leave it out.")
+        try:
+            stored = self._load(files)
+        except TFRecordError as error:
+            if not files:
+                raise
+            return self._despite(error, files)
+        return replace(self._through_spark(stored, files), reason=reason)
 
-    def _directly(self, files: ParquetFiles) -> _Opened:
+    def _directly(self, files: ParquetFiles, can_merge: bool) -> _Opened:
         flags = self.flags
         if flags.reader == "spark":
             raise NeedsSpark("--reader asks for it")
@@ -118,7 +128,9 @@ class _Input:
             raise NeedsSpark("--with and --where need Spark SQL")
         extra = [*self.writing.partition_by, *filter(None, [flags.layout.split_key])]
         wanted = flags.columns and [*flags.columns, *extra]
-        schema = files.table_schema(wanted or None, self.spark.conf.getAll)
+        schema = parquet_schema.table_schema(
+            files, wanted or None, self.spark.conf.getAll, can_merge
+        )
         names, split_key = self._choose(schema.names)
         table = self._plan(
             pa.schema(map(schema.field, names)), split_key and schema.field(split_key)
@@ -127,22 +139,32 @@ class _Input:
         parallelism = job.parallelism_of(self.reading.session)
         return _Opened(DirectSource(self.spark, reader, parallelism), table, split_key)
 
-    def _through_spark(self, files: ParquetFiles | None) -> _Opened:
-        flags, store = self.flags, self.reading.store
-        path = (place := store.locate(self.path)).url
-        if files and store.stat(place):  # it is there under that very name, so it is no glob
-            path = job.literally(path)
-        try:
-            with unwrapped(everything=True):
-                stored = spark_reader.load(self.spark, path, flags.input_options)
-                _ = stored.schema
-        except TFRecordError as error:
-            if not files or not (columns := files.columns_beyond_spark()):
-                raise
-            raise TFRecordError(
-                f"Spark cannot read the type of column {some(columns)}. Convert it with the direct "
-                "reader, which takes no --with or --where, or rewrite it as another type."
-            ) from error
+    def _load(self, files: ParquetFiles | None) -> DataFrame:
+        paths = [self.reading.store.locate(self.path).url]
+        if files:  # our matches, as Spark's globs enter hidden directories
+            paths = [job.literally(top.url) for top in files.tops]
+        with unwrapped(everything=True):
+            stored = spark_reader.load(self.spark, paths, self.flags.input_options)
+            _ = stored.schema
+        return stored
+
+    def _despite(self, refusal: TFRecordError, files: ParquetFiles) -> _Opened:
+        """pyarrow reads more types than Spark does, and merges more."""
+        with suppress(NeedsSpark):
+            return self._directly(files, can_merge=True)
+        if columns := parquet_schema.columns_beyond_spark(files):
+            problem = f"cannot read the type of column {some(columns)}"
+        elif columns := parquet_schema.columns_of_several_types(files):
+            problem = f"cannot merge the files' types of column {some(columns)}"
+        else:
+            raise refusal
+        raise TFRecordError(
+            f"Spark {problem}. Convert it with the direct reader, which takes no --with or "
+            "--where, or rewrite it as another type."
+        ) from refusal
+
+    def _through_spark(self, stored: DataFrame, files: ParquetFiles | None) -> _Opened:
+        flags = self.flags
         rows = spark_reader.transform(stored, flags.added, flags.where)
         names, split_key = self._choose(rows.columns)
 
@@ -150,7 +172,13 @@ class _Input:
             return schemas.from_spark(StructType([rows.schema[name] for name in names]).jsonValue())
 
         table = self._plan(schema_of(names), split_key and schema_of([split_key]).field(0))
-        return _Opened(SparkSource.of(stored, rows, flags.where is not None), table, split_key)
+        source = SparkSource.of(stored, rows, flags.where is not None)
+        if files and not files.is_stream_output and source.positions.total != files.rows:
+            raise TFRecordError(
+                f"Spark finds {source.positions.total:,} rows in {self.path}, but its files hold "
+                f"{files.rows:,}. Remove stray files, and keep it unchanged during the job."
+            )
+        return _Opened(source, table, split_key)
 
     def _choose(self, names: list[str]) -> tuple[list[str], str | None]:
         """The columns to write, and the split key, as the table spells them."""
@@ -178,4 +206,4 @@ class _Input:
 
 def _content(table: Table, written: Written, time_zone: str | None) -> Content:
     content = table.content(written.stats, written.records, time_zone)
-    return replace(content, schema=all_nullable(content.schema))
+    return replace(content, schema=parquet_schema.all_nullable(content.schema))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
@@ -72,6 +72,17 @@ def prepare(
         if mode is SaveMode.IGNORE:
             return None
         raise OutputExistsError(str(error).replace("the mode", "--mode")) from None
+
+
+def refuse_linked_input(files: Sequence[File], output: Output) -> None:
+    """A link inside the input may lead into the output, which an overwrite would empty."""
+    if output.existed and output.root.is_local:
+        target = output.root.canonical()
+        for file in files:
+            if target.contains(file.location.canonical()):
+                raise UsageError(
+                    f"The output {output.root} holds the input {file.location}. Write elsewhere."
+                )
 
 
 @contextmanager

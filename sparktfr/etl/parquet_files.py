@@ -1,34 +1,24 @@
-"""Lists a Parquet table and reads its footers, to see whether pyarrow reads it as Spark would."""
+"""Lists a Parquet table and reads its footers."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sparktfr.codec import layout
 from sparktfr.dataset import partitions
-from sparktfr.dataset import schema as schemas
 from sparktfr.dataset.options import ReadOptions
 from sparktfr.errors import MissingFileError, TFRecordError
 from sparktfr.storage import globs
+from sparktfr.storage.committed import dataset_roots
 from sparktfr.storage.listing import File, Listing
+from sparktfr.storage.location import Location
 from sparktfr.storage.store import Store, for_each
 
-SPARK_SCHEMA_KEY = b"org.apache.spark.sql.parquet.row.metadata"
-# Settings that change what Spark reads from a file, with their defaults.
-_READER_SETTINGS = {
-    "spark.sql.parquet.binaryAsString": "false",
-    "spark.sql.parquet.inferTimestampNTZ.enabled": "true",
-    "spark.sql.parquet.datetimeRebaseModeInRead": "corrected",
-    "spark.sql.parquet.fieldId.read.enabled": "false",
-    "spark.sql.legacy.parquet.nanosAsLong": "false",
-    "spark.sql.sources.partitionColumnTypeInference.enabled": "true",
-}
+_DELTA_LOG = "_delta_log"
 
 
 class NeedsSpark(Exception):
@@ -51,6 +41,8 @@ class ParquetFiles:
     files: list[File]
     footers: list[Footer]
     is_stream_output: bool
+    tops: list[Location]  # the path, or what it matches
+    in_path: list[pa.Field]
 
     @classmethod
     def open(cls, path: str, options: ReadOptions) -> ParquetFiles:
@@ -60,11 +52,11 @@ class ParquetFiles:
                 store.stat(globs.fixed_part(place))
             except TFRecordError as error:
                 raise NeedsSpark(f"pyarrow cannot reach it ({error})") from None
-        listing = Listing(store, [path], options.listing, lambda name: False)
+        listing = Listing(store, [path], options.listing, lambda name: name.endswith("._COPYING_"))
         hidden = {entry.name for entry in listing.entries}
-        if "_delta_log" in hidden:
+        if _DELTA_LOG in hidden or _is_in_delta_table(store, place):
             raise TFRecordError(
-                f"{place} is a Delta table, whose Parquet files also hold deleted rows. Load it "
+                f"{place} is in a Delta table, whose Parquet files also hold deleted rows. Load it "
                 "with Delta's own reader, and pass the DataFrame to sparktfr.write."
             )
         files = sorted(file for file in listing.files if file.size)  # as Spark, skip empty ones
@@ -72,69 +64,26 @@ class ParquetFiles:
             raise MissingFileError(f"Found no Parquet files in {place}. Check the path.")
         known: dict[bytes, pa.Schema] = {}
         footers = for_each(lambda file: _footer(store, file, known), files, place)
-        return cls(files, footers, "_spark_metadata" in hidden)
+        tops = [top.location for top in listing.tops]
+        # This also refuses files beside partitions, which Spark would leave out.
+        return cls(files, footers, "_spark_metadata" in hidden, tops, partitions.discover(files))
 
-    def table_schema(self, wanted: list[str] | None, settings: Mapping[str, str]) -> pa.Schema:
-        """The table's columns, partition columns last. Raises `NeedsSpark` at any doubt."""
-        for key, default in _READER_SETTINGS.items():
-            if settings.get(key, default).lower() != default:
-                raise NeedsSpark(f"{key} is set")
-        if self.is_stream_output:
-            raise NeedsSpark("a streaming query's log decides which files count")
-        stored = self.footers[0].schema
-        if not all(footer.schema.equals(stored) for footer in self.footers):
-            raise NeedsSpark("the files differ in schema")
-        in_path = partitions.discover(self.files)
-        names = [field.name.lower() for field in [*stored, *in_path]]
-        if len(set(names)) < len(names):
-            raise NeedsSpark("two columns have one name")
-        if any(field.type == pa.null() or pa.types.is_timestamp(field.type) for field in in_path):
-            raise NeedsSpark("a partition column holds timestamps, or only nulls")
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for footer in self.footers for group in footer.groups)
 
-        folded = None if wanted is None else {name.lower() for name in wanted}
-        fields = [field for field in stored if folded is None or field.name.lower() in folded]
-        for field in fields:
-            self._check_column(field)
-        known = {field.name: field for field in _with_sparks_types(pa.schema(fields), stored)}
-        return pa.schema([*(known.get(field.name, field) for field in stored), *in_path])
-
-    def columns_beyond_spark(self) -> list[str]:
-        """Spark's complaint about these names their type, but not them."""
-
-        def is_beyond(type: pa.DataType) -> bool:
-            is_nanoseconds = getattr(type, "unit", None) == "ns"
-            return bool(type == pa.float16() or pa.types.is_time(type) or is_nanoseconds)
-
-        fields = {field.name: field for footer in self.footers for field in footer.schema}
-        return [name for name, field in fields.items() if any(map(is_beyond, _types(field.type)))]
-
-    def _check_column(self, field: pa.Field) -> None:
-        types = _types(field.type)
-        if any(field.name in footer.int96_columns for footer in self.footers):
-            raise NeedsSpark(f"column {field.name!r} holds INT96 timestamps")
-        if any(map(pa.types.is_temporal, types)) and any(map(_has_old_calendar, self.footers)):
-            raise NeedsSpark(f"column {field.name!r} is in Spark 2's calendar")
-        if pa.null() in types[1:]:
-            raise NeedsSpark(f"column {field.name!r} has a part with no type")
-        if any(map(pa.types.is_duration, types)):
-            raise NeedsSpark(f"column {field.name!r} holds durations")
+    @property
+    def is_uniform(self) -> bool:
+        return all(footer.schema.equals(self.footers[0].schema) for footer in self.footers)
 
 
-def all_nullable(schema: pa.Schema) -> pa.Schema:
-    """As Spark sees any Parquet file."""
-
-    def relax(node: Any) -> Any:
-        if isinstance(node, list):
-            return [relax(item) for item in node]
-        if not isinstance(node, dict) or node.get("type") == "udt":
-            return node
-        flags = {"nullable", "containsNull", "valueContainsNull"}
-        return {
-            key: True if key in flags else value if key == "metadata" else relax(value)
-            for key, value in node.items()
-        }
-
-    return schemas.from_spark(relax(schemas.to_spark(schema)))
+def _is_in_delta_table(store: Store, place: Location) -> bool:
+    """Whether a glob or a partition lies in one. A file named outright is taken as it is."""
+    with suppress(TFRecordError):  # credentials may reach only what was asked for
+        entry = store.stat(place)
+        roots = dataset_roots(place if entry else globs.fixed_part(place))
+        return (not entry or entry.is_dir) and any(store.stat(one / _DELTA_LOG) for one in roots)
+    return False
 
 
 def _footer(store: Store, file: File, known: dict[bytes, pa.Schema]) -> Footer:
@@ -159,43 +108,3 @@ def _footer(store: Store, file: File, known: dict[bytes, pa.Schema]) -> Footer:
         [RowGroup(group.num_rows, group.total_byte_size) for group in groups],
         int96,
     )
-
-
-def _has_old_calendar(footer: Footer) -> bool:
-    metadata = footer.schema.metadata or {}
-    version = metadata.get(
-        b"org.apache.spark.version", b"2" if SPARK_SCHEMA_KEY in metadata else b""
-    )
-    return b"org.apache.spark.legacyDateTime" in metadata or version.split(b".")[0] in (b"1", b"2")
-
-
-def _types(type: pa.DataType) -> list[pa.DataType]:
-    type = layout.plain_type(type)
-    inner = (_types(type.field(index).type) for index in range(type.num_fields))
-    return [type, *(one for types in inner for one in types)]
-
-
-def _with_sparks_types(chosen: pa.Schema, stored: pa.Schema) -> pa.Schema:
-    """Spark keeps its own schema in a footer. Only that tells a vector from a struct."""
-    text = (stored.metadata or {}).get(SPARK_SCHEMA_KEY)
-    if text is None:
-        return chosen
-    try:
-        fields = {field["name"]: field for field in json.loads(text)["fields"]}
-        sparks = schemas.from_spark({"fields": [fields[name] for name in chosen.names]})
-    except (ValueError, KeyError, TypeError, TFRecordError):
-        raise NeedsSpark("the schema that Spark left in it is not one for pyarrow") from None
-    for ours, theirs in zip(chosen, sparks, strict=True):
-        if _outline(ours.type) != _outline(theirs.type):
-            raise NeedsSpark(f"pyarrow and Spark see column {ours.name!r} differently")
-    return sparks
-
-
-def _outline(type: pa.DataType) -> list[Any]:
-    """A type, less its nullability and what Parquet calls a list's element."""
-    return [
-        [field.name for field in one]
-        if pa.types.is_struct(one)
-        else (one.num_fields and one.id) or one
-        for one in _types(type)
-    ]

@@ -33,8 +33,9 @@ _BULKY_ROW_BYTES = 16 << 10
 class ParquetReader:
     def __init__(self, store: Store, table: ParquetFiles, schema: pa.Schema) -> None:
         self._store, self._files, self._schema = store, table.files, schema
-        self._stored = set(table.footers[0].schema.names)
-        self._in_path = [name for name in schema.names if name not in self._stored]
+        self._in_path = [field.name for field in table.in_path]
+        self._stored = set(schema.names) - set(self._in_path)
+        self._is_uniform = table.is_uniform
         self._groups = [
             (file, number, group)
             for file, footer in enumerate(table.footers)
@@ -57,13 +58,14 @@ class ParquetReader:
         if self.size / total > _BULKY_ROW_BYTES and self._stored <= set(columns):
             return self.size / total  # nearly all payload, of which a sample would read whole pages
 
-        def measure_head(position: int) -> float:
-            index = int(np.searchsorted(self.seams, position, side="right")) - 1
-            start, rows = int(self.seams[index]), min(_SAMPLED_ROWS, self._groups[index][2].rows)
-            return sum(map(measure, self._read(start, start + rows, columns))) / rows
+        def measure_near(start: int) -> float:
+            if len(self._groups) >= _SAMPLED_GROUPS:  # a group's first rows are quicker to reach
+                start = int(self.seams[np.searchsorted(self.seams, start, side="right") - 1])
+            stop = min(total, start + _SAMPLED_ROWS)
+            return sum(map(measure, self._read(start, stop, columns))) / (stop - start)
 
         spread = [total * (2 * n + 1) // (2 * _SAMPLED_GROUPS) for n in range(_SAMPLED_GROUPS)]
-        return float(np.mean(for_each(measure_head, spread, self._files[0].location)))
+        return float(np.mean(for_each(measure_near, spread, self._files[0].location)))
 
     def _read(self, start: int, stop: int, columns: Sequence[str]) -> Iterator[Rows]:
         index = max(0, int(np.searchsorted(self.seams, start, side="right")) - 1)
@@ -88,11 +90,23 @@ class ParquetReader:
                         return
                     batches = stored.batches(self._groups[index][1], stop - first)
                     for positions, batch in within(batches, first, start, stop):
-                        yield Rows(positions, _complete(batch, constants, columns))
+                        yield Rows(positions, self._complete(batch, constants, columns))
                     index += 1
             # Pages of bulky values can take hundreds of MiB: free them before the next file's come.
             del stored, batches
             pa.default_memory_pool().release_unused()
+
+    def _complete(
+        self, batch: pa.RecordBatch, constants: dict[str, pa.Scalar], columns: Sequence[str]
+    ) -> pa.RecordBatch:
+        if self._is_uniform and batch.schema.names == list(columns):
+            return batch
+        found = dict(zip(batch.schema.names, batch.columns, strict=True))
+        found |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
+        for name in () if self._is_uniform else columns:
+            type = self._schema.field(name).type
+            found[name] = found[name].cast(type) if name in found else pa.nulls(len(batch), type)
+        return pa.RecordBatch.from_arrays([found[name] for name in columns], list(columns))
 
 
 class _OpenFile:
@@ -134,16 +148,6 @@ class _OpenFile:
     def _iterate(self, group: int, rows: int) -> Iterator[pa.RecordBatch]:
         reader = self._file.reader
         return reader.iter_batches(rows, [group], column_indices=self._leaves, use_threads=False)
-
-
-def _complete(
-    batch: pa.RecordBatch, constants: dict[str, pa.Scalar], columns: Sequence[str]
-) -> pa.RecordBatch:
-    if batch.schema.names == list(columns):
-        return batch
-    found = dict(zip(batch.schema.names, batch.columns, strict=True))
-    found |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
-    return pa.RecordBatch.from_arrays([found[name] for name in columns], list(columns))
 
 
 def _one_ahead(items: Iterator[_T]) -> Iterator[_T]:

@@ -32,11 +32,17 @@ from sparktfr.spark.session import carry_over
 from sparktfr.storage.listing import File
 
 _RECORD, _DIRECTORY = "record", "directory"
+_ENCODING_OPTIONS = (
+    *("recordtype", "featurelists", "nullelements", "sparsevectors", "rawcolumns"),
+    *("partitionby", "keeppartitioncolumns", "partitionoverwritemode"),
+)
 
 
 def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -> Summary:
     started = time.monotonic()
     warn_if_slow()
+    if given := [key for key in flags.output_options if key.lower() in _ENCODING_OPTIONS]:
+        raise UsageError(f"reshard keeps records and partitions as they are: drop {some(given)}.")
     session = carry_over(spark)
     reading, writing = flags.options(session)
     store = writing.store
@@ -47,11 +53,13 @@ def run(spark: SparkSession, source_path: str, target_path: str, flags: Flags) -
     if output is None:
         return Summary()
     catalog = Catalog([source_path], reading)
+    if not in_place:
+        job.refuse_linked_input(catalog.files, output)
     in_path = partitions.discover(catalog.require_files())
     if in_path and flags.layout.shards:
         raise UsageError(
             f"--shards fixes the number of files, but {catalog.name} is partitioned. "
-            "Use --shard-size instead, or reshard one partition."
+            "Use --shard-size instead."
         )
     if not {"codec", "compression"} & set(map(str.lower, flags.output_options)):
         largest = max(catalog.files, key=lambda file: file.size, default=None)

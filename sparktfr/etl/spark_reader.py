@@ -24,9 +24,9 @@ _SAMPLED_ROWS = 4096
 _MEASURED = StructType([StructField("rows", LongType()), StructField("bytes", LongType())])
 
 
-def load(spark: SparkSession, path: str, options: Mapping[str, str]) -> DataFrame:
+def load(spark: SparkSession, paths: Sequence[str], options: Mapping[str, str]) -> DataFrame:
     # Unmerged, Spark would take one file's columns and drop the others' without a word.
-    return spark.read.options(**options).option("mergeSchema", "true").parquet(path)
+    return spark.read.options(**options).option("mergeSchema", "true").parquet(*paths)
 
 
 def transform(table: DataFrame, added: Sequence[tuple[str, str]], where: str | None) -> DataFrame:
@@ -34,6 +34,7 @@ def transform(table: DataFrame, added: Sequence[tuple[str, str]], where: str | N
     try:
         for name, expression in added:
             flag = f"--with {name}"
+            _ = table.select(sql.struct(sql.expr(expression))).schema  # refuses a generator
             table = table.withColumn(name, sql.expr(expression))
             _ = table.schema  # Spark Connect would put off the errors
         if where is not None:
@@ -41,6 +42,11 @@ def transform(table: DataFrame, added: Sequence[tuple[str, str]], where: str | N
             table = table.where(where)
         _ = table.schema, table.select(table.metadataColumn("_metadata")).schema
     except AnalysisException as error:
+        if "UNSUPPORTED_GENERATOR" in str(error):
+            raise UsageError(
+                f"{flag} must give one value per row. To explode a column, do so in a DataFrame "
+                "and pass that to sparktfr.write."
+            ) from None
         raise UsageError(f"Cannot use the SQL of {flag}: {gist(error)}") from None
     return table
 

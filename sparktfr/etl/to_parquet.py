@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,16 +19,17 @@ from sparktfr.codec.engine import warn_if_slow
 from sparktfr.dataset import schema as schemas
 from sparktfr.dataset.catalog import Catalog
 from sparktfr.dataset.options import ReadOptions
-from sparktfr.dataset.output import SaveMode
+from sparktfr.dataset.output import Output, SaveMode
 from sparktfr.dataset.reader import Reader
 from sparktfr.dataset.records import Piece
 from sparktfr.dataset.scan import plan_scan
 from sparktfr.dataset.shards import Shard, Staged
 from sparktfr.dataset.tasks import plan_tasks
-from sparktfr.errors import TFRecordError, log
+from sparktfr.errors import MissingFileError, TFRecordError, log
 from sparktfr.etl import distribute, job
 from sparktfr.etl.job import Summary
-from sparktfr.etl.parquet_files import SPARK_SCHEMA_KEY, all_nullable
+from sparktfr.etl.parquet_files import NeedsSpark, ParquetFiles
+from sparktfr.etl.parquet_schema import SPARK_SCHEMA_KEY, all_nullable
 from sparktfr.spark.session import carry_over
 from sparktfr.storage.commit import Move, Transaction
 
@@ -49,10 +51,14 @@ def run(
     if output is None:
         return Summary()
     catalog = Catalog([source_path], options)
+    job.refuse_linked_input(catalog.files, output)
     scan = plan_scan(catalog, None)
     if not scan.schema:
         raise TFRecordError(f"{catalog.name} has no features, and a Parquet file needs a column.")
     schema, transaction = _parquet_schema(scan.schema), output.transaction
+
+    if mode is SaveMode.APPEND:
+        _check_append(output, schema)
 
     def write(task: tuple[int, list[Piece]]) -> list[Shard]:
         batches = Reader(scan, options.session.time_zone).read(task[1])
@@ -73,6 +79,33 @@ def run(
             [Move(one.file.name, name, one.file.size) for name, one in named.items()]
         )
     return job.summarize(output, named, [""], started)
+
+
+def _check_append(output: Output, schema: pa.Schema) -> None:
+    try:
+        there = ParquetFiles.open(
+            output.root.url, replace(ReadOptions.parse({}), store=output.store)
+        )
+    except MissingFileError:
+        return
+    except NeedsSpark as reason:
+        raise TFRecordError(f"Cannot add to {output.root}, as {reason}. Write elsewhere.") from None
+    if there.in_path or there.is_stream_output:
+        raise TFRecordError(
+            f"Cannot add to {output.root}: it is partitioned, or a stream's output, so Spark would "
+            "not read the new files. Append with sparktfr.read and Spark's own writer."
+        )
+    stored = there.footers[0]
+    for field in stored.schema:
+        if field.name in schema.names:
+            old = (
+                "timestamp" if field.name in stored.int96_columns else schemas.type_name(field.type)
+            )
+            if old != (new := schemas.type_name(schema.field(field.name).type)):
+                raise TFRecordError(
+                    f"Cannot add to {output.root}: the column {field.name!r} changes from {old} "
+                    f"to {new}. Write elsewhere, or overwrite it whole."
+                )
 
 
 def _parquet_schema(schema: pa.Schema) -> pa.Schema:

@@ -62,7 +62,7 @@ class Listing:
 
         places = [store.locate(path) for path in paths]
         matched = for_each(self._match, places, places[0])
-        tops = [top for found in matched for top in found]
+        self.tops = tops = [top for found in matched for top in found]  # what the paths name
         contents = for_each(self._contents, tops, places[0])
         # After the listing, so that a commit that began meanwhile is seen.
         self.committed = self._check_commits(places, tops)

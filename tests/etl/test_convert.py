@@ -7,6 +7,7 @@ import zlib
 from importlib.util import find_spec
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import sparktfr
@@ -279,3 +280,17 @@ def test_a_fixed_shard_never_rolls(tmp_path, monkeypatch):
     with pytest.raises(sparktfr.TFRecordError, match="Ask for more shards"):
         writer.write(pa.array([bytes(1 << 20)] * 3, pa.large_binary()))
     writer.discard()
+
+
+def test_what_would_be_ignored_or_multiply_rows_is_refused(job, table, tmp_path):
+    out = tmp_path / "out"
+    generator = "--with", "n=explode(array(1, 2))"
+    assert "one value per row" in job.refuses(2, "convert", table, out, *generator)
+    assert "'partitionBy'" in job.refuses(2, "reshard", table, out, "--option", "partitionBy=day")
+
+
+def test_shard_size_when_the_first_rows_are_the_largest(job, tmp_path):
+    texts = [b"x" * 2000] * 600 + [b"x"] * 60_000
+    pq.write_table(pa.table({"text": texts}), tmp_path / "skewed")
+    job("convert", tmp_path / "skewed", tmp_path / "out", "--shard-size", "1m")
+    assert 3 <= len(shards(tmp_path / "out")) <= 5

@@ -1,6 +1,7 @@
 """The direct reader writes what Spark's reader would, or gives way to it."""
 
 import json
+import re
 from datetime import date
 from decimal import Decimal
 
@@ -100,6 +101,45 @@ def test_an_evolving_table_keeps_every_column(agree, tmp_path):
     assert agree(source) == "spark"
     found = examples(*shards(tmp_path / "auto"))
     assert found == [{"id": [1], "old": [b"x"]}, {"id": [2], "new": [0.5]}]
+
+
+def test_schemas_that_spark_cannot_merge(job, tmp_path):
+    (source := tmp_path / "in").mkdir()
+    old = {"id": pa.array([1], pa.int32()), "text": [None], "tags": [[]], "mixed": [2**60]}
+    new = {"tags": [["t"]], "id": [2**40], "text": ["x"], "mixed": [0.5]}
+    pq.write_table(pa.table(old), source / "a.parquet")
+    pq.write_table(
+        pa.table(new | {"at": pa.array([1000], pa.timestamp("ns"))}), source / "b.parquet"
+    )
+    out = tmp_path / "out"
+    assert re.search("'mixed'.*a.parquet.*b.parquet", job.refuses(1, "convert", source, out))
+    assert "'at'" in job.refuses(1, "convert", source, out, "--where", "id > 0")
+    job("convert", source, out, "--columns", "id,text,tags,at")
+    assert examples(*shards(out)) == [
+        {"id": [1], "tags": []},
+        {"id": [2**40], "text": [b"x"], "tags": [b"t"], "at": [1]},
+    ]
+
+
+@pytest.mark.parametrize("reader", ["auto", "spark"])
+def test_both_take_the_same_files(job, tmp_path, reader):
+    source, out = tmp_path / "in", tmp_path / "out"
+    for id, path in enumerate(["k=1/a", "k=1/b._COPYING_", "_temporary/c"]):
+        (source / path).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(pa.table({"id": [id]}), source / path)
+    job("convert", source / "*" / "*", out, "--reader", reader)
+    assert values_of(out) == [0]
+    pq.write_table(pa.table({"id": [3], "k": [0]}), source / "beside")
+    flags = tmp_path / "other", "--reader", reader
+    assert "partitioned by different columns" in job.refuses(1, "convert", source, *flags)
+    (source / "_delta_log").mkdir()
+    for part in ("k=1", "k=*/*"):
+        assert "Delta table" in job.refuses(1, "convert", source / part, *flags)
+
+
+def test_a_partition_value_that_typing_changes(job, tmp_path):
+    parquet(tmp_path / "in" / "zip=01234", {"id": [1]}, files=1)
+    assert "'01234' becomes 1234" in job("convert", tmp_path / "in", tmp_path / "out").err
 
 
 def test_nested_columns_and_types_that_only_arrow_writes(agree, tmp_path):

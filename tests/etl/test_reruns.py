@@ -1,0 +1,59 @@
+"""Jobs whose output already holds something."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import sparktfr
+from tests.support.jobs import parquet
+from tests.support.tables import read
+
+IDS = list(range(12))
+
+
+@pytest.fixture
+def table(tmp_path):
+    return parquet(tmp_path / "table", {"id": IDS, "day": [id // 2 for id in IDS]})
+
+
+def test_a_dynamic_overwrite_replaces_a_partition_in_every_split(job, table, tmp_path):
+    out, flags = tmp_path / "out", ["--partition-by", "day", "--split", "a=0.5,b=0.5"]
+    job("convert", table, out, *flags)
+    dynamic = "--mode", "overwrite", "--option", "partitionOverwriteMode=dynamic"
+    job("convert", table, out, *flags, *dynamic, "--seed", 1, "--where", "day > 0")
+    assert sorted(id for split in "ab" for id in read(out / split)["id"].to_pylist()) == IDS
+
+
+def test_an_append_must_match_in_splits(job, table, tmp_path):
+    split, whole, append = tmp_path / "split", tmp_path / "whole", ["--mode", "append"]
+    job("convert", table, split, "--split", "a=1")
+    job("convert", table, whole)
+    assert "it has splits" in job.refuses(1, "convert", table, split, *append)
+    assert "has no splits" in job.refuses(1, "convert", table, whole, *append, "--split", "a=1")
+
+
+def test_rewriting_one_partition_voids_the_manifest_above(job, table, tmp_path):
+    out = tmp_path / "out"
+    job("convert", table, out, "--partition-by", "day")
+    flags = "--columns", "id", "--mode", "overwrite"
+    assert "voids the manifest" in job("convert", table, out / "day=0", *flags).err
+    with pytest.warns(sparktfr.TFRecordWarning, match="manifest is ignored"):
+        assert sorted(read(out)["id"].to_pylist()) == sorted(IDS + IDS[2:])
+
+
+def test_an_input_that_links_into_the_output(job, table, tmp_path):
+    (links := tmp_path / "links").mkdir()
+    (links / "k=1").symlink_to(table)
+    assert "holds the input" in job.refuses(2, "convert", links, table, "--mode", "overwrite")
+    assert pq.read_table(table)["id"].to_pylist() == IDS
+
+
+def test_appending_to_parquet(job, table, tmp_path):
+    records, append = tmp_path / "records", ["--mode", "append"]
+    sparktfr.write_batches(pa.table({"id": [12], "day": [6]}), records)
+    job("to-parquet", records, table, *append)
+    assert sorted(pq.read_table(table)["id"].to_pylist()) == [*IDS, 12]
+    texts = parquet(tmp_path / "texts", {"id": ["x"]}, files=1)
+    assert "'id' changes from string" in job.refuses(1, "to-parquet", records, texts, *append)
+    days = parquet(tmp_path / "days" / "day=1", {"id": [1]}, files=1).parent
+    assert "partitioned" in job.refuses(1, "to-parquet", records, days, *append)
