@@ -161,7 +161,8 @@ def test_a_partition_removed_whole_voids_it_until_the_next_write(place, mode):
 
 def test_a_partition_overwritten_by_its_own_path_voids_it(place):
     place.write(TWO_PARTITIONS, partitionBy="k", manifest=True)
-    (place / "k=02").write({"id": [5]}, "overwrite")
+    with pytest.warns(TFRecordWarning, match="voids the manifest"):
+        (place / "k=02").write({"id": [5]}, "overwrite")
     with pytest.warns(TFRecordWarning, match="manifest is ignored"):
         assert place.ids() == [1, 2, 5]
 
