@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from sparktfr.codec import _kernel as kernel
 from sparktfr.codec import reference
-from sparktfr.codec.wire import Column, Key
+from sparktfr.codec.wire import BYTES, Column, Key
 from tests.support import protos
-from tests.support.agreement import exact_buffer, outcome
+from tests.support.agreement import exact_buffer, outcome, payloads_of
 from tests.support.oddities import RECORDS
 
 _NAMES = st.sampled_from(["a", "b", "", "abc", "aXc", "a/long/name", "a/long/nome", "名"])
@@ -97,6 +97,24 @@ def test_names_past_those_that_the_kernel_remembers():
     crowd = protos.example({f"n{index}": b"" for index in range(100_100)})
     found, _ = outcome(kernel.parser({Key("a")}.__contains__), [crowd, RECORDS["singles"]])
     assert found == {Key("a"): ({4: [2**55]}, [[0, 4], [0, 0, 1], None, None])}
+
+
+def test_memory_is_reused_only_when_no_batch_holds_it():
+    random, held = np.random.default_rng(0), []
+    for number in range(60):
+        if number % 5 == 0:
+            parser = kernel.parser(bool)
+        sizes = {name: 2 ** random.integers(19, size=8) for name in "abcdef"}
+        columns = {name: [random.bytes(size) for size in sizes[name]] for name in sizes}
+        records = [
+            protos.example({name: protos.texts(columns[name][row]) for name in columns})
+            for row in range(8)
+        ]
+        held.append((parser.parse(payloads_of(records)), columns))
+        for found, expected in held:
+            assert {key.name: found[key].values[BYTES].to_pylist() for key in found} == expected
+        if number % 9 == 0:  # frees more blocks at once than the kernel keeps
+            held = held[-1:]
 
 
 @pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 4096, 4097, 70_000])

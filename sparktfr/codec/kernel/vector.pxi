@@ -14,28 +14,50 @@ cdef enum:
     LEAST_SPARE_BYTES = 128 << 10
     MOST_SPARE_BYTES = 8 << 20
 
-cdef Vector spares[SPARE_BLOCKS]
-cdef size_t next_spare = 0
+cdef Vector spares[SPARE_BLOCKS]  # a stack: the newest is the likeliest to be in the cache
+cdef int spare_count = 0
 
 
 cdef void recycle(uint8_t* data, size_t capacity) noexcept:
-    global next_spare
+    global spare_count
     if not LEAST_SPARE_BYTES <= capacity <= MOST_SPARE_BYTES:
         free(data)
         return
-    next_spare = (next_spare + 1) % SPARE_BLOCKS
-    free(spares[next_spare].data)
-    spares[next_spare].data, spares[next_spare].capacity = data, capacity
+    if spare_count == SPARE_BLOCKS:
+        free(take_spare(0).data)
+    spares[spare_count] = Vector(data, 0, capacity, 0)
+    spare_count += 1
+
+
+cdef Vector take_spare(int index) noexcept:
+    global spare_count
+    cdef Vector spare = spares[index]
+    spare_count -= 1
+    memmove(&spares[0] + index, &spares[0] + index + 1, (spare_count - index) * sizeof(Vector))
+    return spare
+
+
+cdef bint move_to_spare(Vector* vector, size_t least, size_t most) noexcept:
+    cdef Vector spare
+    cdef int index
+    for index in reversed(range(spare_count)):
+        if least <= spares[index].capacity <= most:
+            spare = take_spare(index)
+            if vector.size:
+                memcpy(spare.data, vector.data, vector.size)
+            free(vector.data)
+            vector.data, vector.capacity = spare.data, spare.capacity
+            return True
+    return False
 
 
 cdef int grow(Vector* vector, size_t extra) except -1:
-    cdef size_t capacity = max(vector.size + extra + 64, 2 * vector.capacity, vector.expected)
-    cdef int index
-    cdef size_t least = max(extra + 64, capacity - capacity // 8)
-    for index in range(SPARE_BLOCKS if vector.data == NULL else 0):
-        if least <= spares[index].capacity <= 2 * capacity:
-            vector.data, vector.capacity = spares[index].data, spares[index].capacity
-            spares[index].data, spares[index].capacity = NULL, 0
+    cdef size_t needed = vector.size + extra + 64
+    cdef size_t capacity = max(needed, 2 * vector.capacity, vector.expected)
+    # In a first batch there is no telling how large a column will get.
+    cdef size_t most = 2 * capacity if vector.expected else <size_t>MOST_SPARE_BYTES
+    if capacity >= LEAST_SPARE_BYTES:
+        if move_to_spare(vector, max(needed, capacity - capacity // 8), most):
             return 0
     cdef void* data = realloc(vector.data, capacity)
     if data == NULL:
