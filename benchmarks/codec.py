@@ -9,7 +9,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from benchmarks import checks
-from benchmarks.race import Side
+from benchmarks.race import Race, Side
 from benchmarks.setting import Figure, Setting
 from benchmarks.workloads import Workload
 from sparktfr.codec import arrays, framing
@@ -21,6 +21,7 @@ from sparktfr.codec.wire import FOOTER_BYTES, HEADER_BYTES, MAX_RECORD_BYTES, Re
 
 _SHARE = 0.1  # of each workload's rows
 _PROTOBUF_SHARE = 20  # it gets one in this many of those
+_MORE_ROUNDS = 3  # times as many: a side takes only hundredths of a second, so it is noisy
 _BATCH_ROWS = 8192
 _TF_BATCH_ROWS = 1024
 _DECODE_TARGETS = {"ctr": 1 / 3, "bert": 1 / 3}
@@ -30,6 +31,7 @@ _TF_TYPES = {pa.int64(): tf.int64, pa.float32(): tf.float32}
 def measure(setting: Setting) -> Iterator[Figure]:
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
+    race = Race(setting.race.warm_ups, _MORE_ROUNDS * setting.race.rounds)
     for workload in setting.workloads:
         name, rows = workload.name, int(workload.rows * setting.scale * _SHARE) + _PROTOBUF_SHARE
         sample = _Sample(workload, rows - rows % _PROTOBUF_SHARE)
@@ -41,7 +43,7 @@ def measure(setting: Setting) -> Iterator[Figure]:
             "gzip": sample.deflate("gzip", _our_gzip),
             "zlib 6": sample.deflate("zlib 6", lambda data: zlib.compress(data, 6)),
         }
-        seconds = setting.race.medians(name, rivals, time.process_time)
+        seconds = race.medians(name, rivals, time.process_time)
         seconds["protobuf, row by row"] *= _PROTOBUF_SHARE
         for side, value in seconds.items():
             yield Figure("CPU µs per record", side, name, value / sample.rows * 1e6)

@@ -28,6 +28,7 @@ class Race:
                 result = side.run()
                 times[name].append(clock() - start)
                 side.check(result)
+                del result  # or the next side would pay for freeing it
         counted = {name: seconds[self.warm_ups :] for name, seconds in times.items()}
         for name, seconds in counted.items():
             listed = "  ".join(f"{one:.3f}" for one in seconds)
