@@ -33,22 +33,25 @@ def main() -> int:
         arguments.directory.resolve(),
         arguments.peer_jar,
     )
-    figures: list[Figure] = []
-    for suite in arguments.suites:
-        try:
-            figures += import_module(f"benchmarks.{suite}").measure(setting)
-        finally:
-            shutil.rmtree(setting.scratch, ignore_errors=True)
     versions = ", ".join(f"{name} {version(name)}" for name in ("pyspark", "pyarrow"))
     machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
-    print(f"{machine}, {versions}, {engine().NAME} engine, scale {setting.scale:g}\n")
-    print(report.tables(figures))
-    if "throughput" in arguments.suites:
-        report.draw(figures, chart := setting.directory / "performance.png")
-        print(f"Chart: {chart}")
-    missed = [figure for figure in figures if figure.misses]
-    print(f"Targets missed, in bold: {len(missed)}")
+    print(f"{machine}, {versions}, {engine().NAME} engine, scale {setting.scale:g}\n", flush=True)
+    missed = sum(figure.misses for suite in arguments.suites for figure in _run(suite, setting))
+    print(f"Targets missed, in bold: {missed}")
     return 1 if missed else 0
+
+
+def _run(suite: str, setting: Setting) -> list[Figure]:
+    """Reports at once, so that an interrupted run keeps the suites that it finished."""
+    try:
+        figures = list(import_module(f"benchmarks.{suite}").measure(setting))
+    finally:
+        shutil.rmtree(setting.scratch, ignore_errors=True)
+    print(report.tables(figures), flush=True)
+    if suite == "throughput":
+        report.draw(figures, chart := setting.directory / "performance.png")
+        print(f"Chart: {chart}\n", flush=True)
+    return figures
 
 
 def _parser() -> argparse.ArgumentParser:
