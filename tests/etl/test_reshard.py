@@ -46,6 +46,13 @@ def test_partitions_are_kept(job, source, tmp_path):
     assert "--shards" in job.refuses(2, "reshard", tmp_path / "days", tmp_path / "x", "--shards", 4)
 
 
+def test_partitions_with_no_records(job, tmp_path):
+    shard(tmp_path / "days" / "day=0" / "part-0")
+    job("reshard", tmp_path / "days", out := tmp_path / "out")
+    assert job("count", out).out == "0\n"
+    assert (out / "_SUCCESS").exists()
+
+
 def test_in_place(job, source):
     (source / "LICENSE").write_text("not a shard")
     assert "--mode overwrite" in job.refuses(2, "reshard", source, source)
