@@ -35,6 +35,10 @@ class Footer(NamedTuple):
     groups: list[RowGroup]
     int96_columns: set[str]
 
+    @property
+    def rows(self) -> int:
+        return sum(group.rows for group in self.groups)
+
 
 @dataclass(frozen=True)
 class ParquetFiles:
@@ -70,7 +74,7 @@ class ParquetFiles:
 
     @property
     def rows(self) -> int:
-        return sum(group.rows for footer in self.footers for group in footer.groups)
+        return sum(footer.rows for footer in self.footers)
 
     @property
     def is_uniform(self) -> bool:

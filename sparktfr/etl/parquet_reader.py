@@ -42,7 +42,7 @@ class ParquetReader:
             for number, group in enumerate(footer.groups)
             if group.rows
         ]
-        counts = [sum(group.rows for group in footer.groups) for footer in table.footers]
+        counts = [footer.rows for footer in table.footers]
         names = [str(file.location) for file in table.files]
         self.positions = Positions(names, arrays.offsets_of(np.array(counts)))
         self.seams = arrays.offsets_of(np.array([g.rows for *_, g in self._groups], np.int64))[:-1]
@@ -103,9 +103,10 @@ class ParquetReader:
             return batch
         found = dict(zip(batch.schema.names, batch.columns, strict=True))
         found |= {name: pa.repeat(value, batch.num_rows) for name, value in constants.items()}
-        for name in () if self._is_uniform else columns:
-            type = self._schema.field(name).type
-            found[name] = found[name].cast(type) if name in found else pa.nulls(len(batch), type)
+        if not self._is_uniform:
+            for name in columns:
+                type, column = self._schema.field(name).type, found.get(name)
+                found[name] = pa.nulls(len(batch), type) if column is None else column.cast(type)
         return pa.RecordBatch.from_arrays([found[name] for name in columns], list(columns))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sparktfr.codec import layout
+from sparktfr.codec import layout, scalars
 from sparktfr.dataset import partitions
 from sparktfr.dataset import schema as schemas
 from sparktfr.errors import TFRecordError, warn
@@ -77,11 +77,11 @@ def table_schema(
 
 def warn_of_retyping(table: ParquetFiles) -> None:
     """Spark's typing of partitions drops a zip code's zeros, and reads `3f` as 3.0."""
-    examples = {file.partition: file for file in table.files}.values()
     for position, field in enumerate(table.in_path):
-        is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
-        for file in examples if is_number or pa.types.is_decimal(field.type) else ():
-            text = partitions.parse_segment(file.partition[position])[1]
+        if not scalars.is_number(field.type):
+            continue
+        for segment, file in {file.partition[position]: file for file in table.files}.items():
+            text = partitions.parse_segment(segment)[1]
             value = partitions.value_of(file, position, field, None).as_py()
             if text is not None and text not in (str(value), str(value).removesuffix(".0")):
                 warn(
